@@ -1,9 +1,10 @@
-"""The recorder's cost per step on a 5M-parameter transformer, beside PyTorch's anomaly mode.
+"""The recorder's cost per step on a transformer, beside PyTorch's anomaly mode.
 
-    python benchmarks/recorder.py [--rounds N] [--batch N] [--length N]
+    python benchmarks/recorder.py [--rounds N] [--batch N] [--length N] [--width N] [--layers N] [--cuda]
 
 The three ways take turns in one process, on one thread. Each round's CPU time is divided by that of the
 plain steps beside it, and the median is reported, so that other work on the machine matters little.
+With `--cuda` the model runs in bfloat16 autocast, and the time is the clock's.
 """
 
 from __future__ import annotations
@@ -21,16 +22,18 @@ from torch import nn
 
 import nanpost
 
-VOCABULARY, WIDTH, LAYERS = 4000, 256, 4
+VOCABULARY, HEAD_WIDTH = 4000, 64
 WARM_UP, TIMED = 2, 4  # steps of each turn; the recorder's first step searches for the model
 
 
 class Transformer(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, width: int, layers: int) -> None:
         super().__init__()
-        self.embed, self.head = nn.Embedding(VOCABULARY, WIDTH), nn.Linear(WIDTH, VOCABULARY)
-        layer = nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, batch_first=True, norm_first=True)
-        self.layers = nn.TransformerEncoder(layer, LAYERS, enable_nested_tensor=False)
+        self.embed, self.head = nn.Embedding(VOCABULARY, width), nn.Linear(width, VOCABULARY)
+        layer = nn.TransformerEncoderLayer(
+            width, width // HEAD_WIDTH, 4 * width, batch_first=True, norm_first=True
+        )
+        self.layers = nn.TransformerEncoder(layer, layers, enable_nested_tensor=False)
 
     def forward(self, tokens: torch.Tensor) -> torch.Tensor:
         return self.head(self.layers(self.embed(tokens)))
@@ -39,14 +42,23 @@ class Transformer(nn.Module):
 def step_seconds(
     model: nn.Module, optimizer: torch.optim.Optimizer, loader: torch.utils.data.DataLoader
 ) -> float:
-    ends = []
-    for (tokens,) in loader:
-        loss = nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
+    device, began = next(model.parameters()).device, 0.0
+    for step, (batch,) in enumerate(loader):
+        began = now(device) if step == WARM_UP else began
+        tokens = batch.to(device, non_blocking=True)
+        with torch.autocast(device.type, torch.bfloat16, enabled=device.type == "cuda"):
+            loss = nn.functional.cross_entropy(model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        ends.append(time.process_time())
-    return (ends[-1] - ends[WARM_UP - 1]) / TIMED
+    return (now(device) - began) / TIMED
+
+
+def now(device: torch.device) -> float:
+    if device.type == "cpu":
+        return time.process_time()
+    torch.cuda.synchronize()
+    return time.perf_counter()
 
 
 def main() -> None:
@@ -54,14 +66,19 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--batch", type=int, default=8)
     parser.add_argument("--length", type=int, default=64)
+    parser.add_argument("--width", type=int, default=256)
+    parser.add_argument("--layers", type=int, default=4)
+    parser.add_argument("--cuda", action="store_true")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    model = Transformer()
+    model = Transformer(options.width, options.layers).to("cuda" if options.cuda else "cpu")
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
     tokens = torch.randint(VOCABULARY, (options.batch * (WARM_UP + TIMED), options.length + 1))
-    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(tokens), options.batch, shuffle=True)
+    loader = torch.utils.data.DataLoader(
+        torch.utils.data.TensorDataset(tokens), options.batch, shuffle=True, pin_memory=options.cuda
+    )
     with tempfile.TemporaryDirectory() as folder:
         ways = {
             "plain": contextlib.nullcontext,

@@ -89,7 +89,8 @@ def _steps_done_before(attempt: Attempt, recording: Recording) -> int:
 def _join(attempt: Attempt, launch: list[Recording]) -> None:
     lead = launch[0]
     first = _first_iteration(attempt, lead)
-    if any(series.role.is_loss for series in lead.series) and not (lead.switched_off and attempt.losses):
+    is_partial = lead.saw_only_warm_up or (lead.switched_off and attempt.losses)
+    if any(series.role.is_loss for series in lead.series) and not is_partial:
         same_unit = attempt.unit == "iteration"
         attempt.series = {
             name: s for name, s in attempt.series.items() if same_unit and s.role not in _REPLACED

@@ -91,3 +91,8 @@ class Recording(Observation):
     switched_off: str = ""  # why it stopped early
     has_ended: bool = False  # the process reached its exit
     cut_investigation: int | None = None  # the step whose replay the process did not survive
+
+    @property
+    def saw_only_warm_up(self) -> bool:
+        """The few steps before a CUDA graph took over say nothing of the run."""
+        return "graph" in self.limits and not self.origins

@@ -17,6 +17,10 @@ from nanpost.wording.phrasing import code
 _LIMITS = {
     "compile": "Modules inside compiled code have no magnitudes, and replays run them without compiling.",
     "threads": "DataParallel runs its copies in other threads, whose modules have no magnitudes.",
+    "graph": "The recorder can't follow steps that run in a CUDA graph, so it saw only those before the "
+    "capture. Record the run with the graph turned off.",
+    "device": "The GPU reported an error, after which the recorder could read nothing. If a NaN caused it, "
+    "recording the same run on the CPU can trace that NaN.",
     "operations": "Naming the operation needs torch 2.1 or later.",
 }
 _PURPOSE = "names the line and the sample, with no change to your code."

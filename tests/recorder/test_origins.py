@@ -385,6 +385,16 @@ def test_indices_survive_loader_workers(tmp_path, persistent):
         recorded(tmp_path, train).check("bad-data", [BAD], phase="input")
 
 
+@pytest.mark.parametrize(("bad", "index"), [(BAD, BAD), (9, None)])
+def test_workers_that_began_before_the_recorder(tmp_path, bad, index):
+    x, y = table()
+    y[bad] = math.nan
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        batches = iter(loader(x, y, num_workers=2))
+    recorded(tmp_path, fit, mlp(), batches).check("bad-data", [index], step=bad // BATCH)
+
+
 def test_a_prefetcher_that_copies_a_step_ahead(tmp_path):
     x, y = table()
     y[BAD] = 0

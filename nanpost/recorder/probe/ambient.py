@@ -63,6 +63,12 @@ class Chance(NamedTuple):
             sys.modules["numpy.random"].set_state(self.numpy)
 
 
+def draws_unseen(module: Any) -> bool:
+    """cuDNN draws a recurrent layer's dropout from a generator of its own, which can't be put back."""
+    is_recurrent = isinstance(module, torch.nn.RNNBase) and module.training and module.num_layers > 1
+    return is_recurrent and module.dropout > 0 and any(weight.is_cuda for weight in module.parameters())
+
+
 def reseed(seed: int) -> None:
     """Only the generators that a Chance restores."""
     torch.default_generator.manual_seed(seed)
@@ -78,8 +84,20 @@ _is_capturing = getattr(torch.cuda, "is_current_stream_capturing", bool)
 def is_ordinary() -> bool:
     """False while torch runs code for another purpose than training: tracing, vmap, or a CUDA graph."""
     return not (
-        _in_inference_mode()
-        or _functorch_is_active()
-        or torch._C._get_tracing_state()
-        or (torch.cuda.is_initialized() and _is_capturing())
+        _in_inference_mode() or _functorch_is_active() or torch._C._get_tracing_state() or is_capturing()
     )
+
+
+def is_capturing() -> bool:
+    """Whether a CUDA graph is being captured."""
+    return bool(torch.cuda.is_initialized() and _is_capturing())
+
+
+def has_device_failed() -> bool:
+    """After an error in a kernel, every call to the GPU fails."""
+    try:
+        if torch.cuda.is_initialized() and not is_capturing():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False

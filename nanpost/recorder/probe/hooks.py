@@ -9,6 +9,7 @@ import os
 import torch
 
 from .call_hooks import CallHooks
+from .kernel_hooks import hook_kernels
 from .loader_hooks import LoaderHooks
 from .patches import Patches
 from .step_hooks import StepHooks
@@ -26,6 +27,7 @@ class Hooks:
     def _attach(self, adopts_optimizers: bool) -> None:
         CallHooks(self._watcher, self._patches)
         LoaderHooks(self._watcher, self._patches)
+        hook_kernels(self._watcher, self._patches)
         steps = StepHooks(self._watcher, self._patches)
         if adopts_optimizers:
             steps.adopt_optimizers()

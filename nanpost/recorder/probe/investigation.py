@@ -27,6 +27,7 @@ MOST_NAMED = 16
 # Growth over the last steps beyond which the model is exploding, and no sample is to blame.
 RUNAWAY = {"loss": 30.0, "outputs": 30.0, "weights": 10.0}
 OTHER_SEEDS = (10**6, 2 * 10**6, 3 * 10**6)  # far apart, as each call adds its position
+MOST_BYTES_FOR_CPU = 2**33  # a larger step could use up the memory of the host, and end the process
 _ABOUT_LOSS = re.compile("loss|criterion|entropy", re.IGNORECASE)
 _SHARDED = ("FullyShardedDataParallel", "FSDPModule", "DeepSpeedEngine")
 
@@ -187,9 +188,8 @@ class Investigation:
         self._note_replay("float32", self._replayer.run(goal, Change(float32=True)).finite)
         if any("scaled_dot" in name for name in tracer.names):
             self._try_other_kernels("plain-attention", goal, Change(plain_attention=True))
-        if (
-            any(weight.device.type != "cpu" for weight in weights) and not halves
-        ):  # the CPU would not autocast
+        is_explained = self._facts["is_runaway"] or "samples" in self._origin
+        if not (is_explained or halves) and _can_move_to_cpu(weights):  # the CPU would not autocast
             self._try_other_kernels("cpu", goal, Change(cpu=True))
 
     def _try_other_kernels(self, name: str, goal: Goal, change: Change) -> None:
@@ -319,3 +319,9 @@ class Investigation:
                 continue
             self._origin["batch"] = name
             return
+
+
+def _can_move_to_cpu(weights: list[Any]) -> bool:
+    devices = {weight.device for weight in weights if weight.device.type != "cpu"}
+    used = sum(torch.cuda.max_memory_allocated(device) for device in devices if device.type == "cuda")
+    return bool(devices) and used <= MOST_BYTES_FOR_CPU

@@ -49,7 +49,7 @@ class LoaderHooks:
                 data = unwatched(iterator)
             finally:  # also when the dataset raises, and the script goes on to the next batch
                 waiting = self._indices.get(iterator)
-                indices = waiting.popleft() if waiting else None
+                indices = waiting.popleft() if waiting and len(waiting) > _in_flight(iterator) else None
             if self._taper.thread is not None and self._taper.place is not IN_MODEL:
                 self._watcher.safely(self._fetched, iterator, data, indices)
                 self._watcher.stop_if_asked()
@@ -68,3 +68,8 @@ class LoaderHooks:
                 else None
             )
         self._watcher.fetched(Batch(data, indices if getattr(iterator, "_in_order", True) else None, dataset))
+
+
+def _in_flight(iterator: Any) -> int:
+    """Batches that the workers still owe. Those ordered before the recorder began have no noted indices."""
+    return int(getattr(iterator, "_send_idx", 0) - getattr(iterator, "_rcvd_idx", 0))

@@ -78,7 +78,9 @@ class Replayer:
         stand_ins = StandIns(modules, self._buffers, lambda tensor: _converted(tensor, change))
         self._host.is_replaying = True
         try:
-            with quietly(), alone(self.collectives), stand_ins.in_place(self._trained), _settings(change):
+            with quietly(), alone(self.collectives), stand_ins.in_place(self._trained), _settings(
+                change, self._deadline
+            ):
                 return self._run(goal, change, stand_ins, modules, tracer)
         except Exception as error:
             if goal.error and type(error) is goal.error:
@@ -130,10 +132,7 @@ class Replayer:
         args, kwargs = replaced(call.arguments, Value, values.__getitem__, depth=-2)
         function = call.function
         if change.cpu or change.float32:
-            args, kwargs = replaced(
-                (args, kwargs), (torch.device, torch.dtype, str), lambda a: _option(a, change)
-            )
-            function = {"cuda": torch.Tensor.cpu}.get(call.name, function) if change.cpu else function
+            args, kwargs = _with_options(args, kwargs, change)
         if call.chance:
             call.chance.restore()
             if change.seed is not None:
@@ -180,6 +179,10 @@ def _fresh(held: Any, foreign: bool, change: Change) -> Any:
     return replaced(held, torch.Tensor, copy)
 
 
+def _with_options(args: Any, kwargs: Any, change: Change) -> Any:
+    return replaced((args, kwargs), (torch.device, torch.dtype, str), lambda option: _option(option, change))
+
+
 def _option(option: Any, change: Change) -> Any:
     if isinstance(option, torch.dtype):
         return torch.float32 if change.float32 and option in HALVES else option
@@ -188,17 +191,21 @@ def _option(option: Any, change: Change) -> Any:
 
 
 @contextlib.contextmanager
-def _settings(change: Change) -> Iterator[None]:
+def _settings(change: Change, deadline: float) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(autocast_as(()))
         if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        if change.float32:  # also where the model's own code asks for half precision
+        if hasattr(torch.autograd, "set_multithreading_enabled"):  # the hooks follow one thread
+            stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+        if hasattr(torch.cuda, "CUDAGraph"):
+            stack.enter_context(patched(torch.cuda.CUDAGraph, "replay", _refuse_graph))
+        if change.float32:
             for name in ("set_autocast_enabled", "set_autocast_cpu_enabled"):
                 if hasattr(torch, name):
                     stack.enter_context(patched(torch, name, lambda *_: None))
-            if hasattr(torch.overrides, "TorchFunctionMode"):
-                stack.enter_context(_without_halves())
+        if (change.float32 or change.cpu) and hasattr(torch.overrides, "TorchFunctionMode"):
+            stack.enter_context(_inside_models(change, deadline))
         if change.plain_attention:
             from torch.nn import attention
 
@@ -206,14 +213,22 @@ def _settings(change: Change) -> Iterator[None]:
         yield
 
 
-def _without_halves() -> Any:
-    change = Change(float32=True)
+def _refuse_graph(_: Any) -> None:
+    raise RuntimeError("the step runs a CUDA graph, which would change the real weights' gradients")
+
+
+def _inside_models(change: Change, deadline: float) -> Any:
+    """Makes the change also where the model's own code asks for half precision or for the GPU."""
 
     class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if function in (torch.Tensor.half, torch.Tensor.bfloat16):
+            if change.float32 and function in (torch.Tensor.half, torch.Tensor.bfloat16):
                 return args[0].float()
-            args, kwargs = replaced((args, kwargs or {}), torch.dtype, lambda dtype: _option(dtype, change))
+            if change.cpu and time.monotonic() > deadline:  # one pass on the CPU can take minutes
+                raise TimeoutError
+            if change.cpu and function is torch.Tensor.cuda:
+                return args[0].cpu()
+            args, kwargs = _with_options(args, kwargs or {}, change)
             return function(*args, **kwargs)
 
     return Mode()

@@ -95,6 +95,8 @@ class StandIns:
                 raise RuntimeError("a TorchScript module has buffers, which a replay would change")
             return
         state = module.__dict__
+        if getattr(state.get("forward"), "__module__", "") == "torch.cuda.graphs":
+            del state["forward"]  # its graph holds the real weights, and hides the operations
         for key, held in list(state.items()):
             if key == "_buffers":
                 earlier = {name: self._earlier.get((id(module), name), (None, None))[1] for name in held}

@@ -80,6 +80,8 @@ class StepHooks:
         def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
             if taper.thread is None:
                 watcher.safely(watcher.arm)
+            if taper.is_taping():
+                watcher.safely(watcher.leave_if_captured)
             if not taper.is_taping():
                 return original(tensors, *args, **kwargs)
             watcher.safely(taper.backward, tensors)
@@ -131,6 +133,8 @@ class StepHooks:
 
     def _stepping(self, optimizer: Any, scaler: Any, run: Function, args: Any, kwargs: Any) -> Any:
         watcher, taper = self._watcher, self._taper
+        if not self._patches.are_suspended and taper.is_taping():
+            watcher.safely(watcher.leave_if_captured)
         if self._is_stepping or self._patches.are_suspended or not taper.is_taping():
             return run(*args, **kwargs)
         closure: Any = kwargs.get("closure") or (args[0] if args and callable(args[0]) else None)

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Iterator
 
+from .ambient import draws_unseen
 from .measuring import bad_kinds
 from .models import Buffers
 from .replay import Goal
@@ -79,4 +80,5 @@ def _bad_scalar(state: TrainingState) -> Value | None:
 def is_exact(state: TrainingState, goals: list[Goal]) -> bool:
     touched = state.window.changed_gradients or len(goals) > 1
     unseen = any(value.foreign or was_overwritten(value) for goal in goals for value in goal.leaves)
+    unseen = unseen or any(map(draws_unseen, state.models.modules()))
     return not (unseen or (touched and goals[0].backward) or goals[0].allows_inf)

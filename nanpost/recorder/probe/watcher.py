@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 import sys
@@ -11,6 +12,7 @@ from typing import Any, Callable
 
 import torch
 
+from .ambient import has_device_failed, is_capturing
 from .batches import Batch
 from .incidents import Incidents
 from .live import LiveTrace
@@ -55,13 +57,25 @@ class Watcher(TrainingState):
             return None
 
     def _give_up(self, error: Exception) -> None:
+        if has_device_failed():
+            self._stand_down("device", "the GPU reported an error, and nothing more can be read from it")
+            return
         self.switch_off()
         reason = f"{type(error).__name__}: {error}".splitlines()[0]
         sys.stderr.write(f"nanpost: the recorder failed and is off; the training goes on. {reason}\n")
-        try:
+        with contextlib.suppress(OSError):
             self.journal.event("off", step=self.step, reason=reason, traceback=traceback.format_exc())
-        except OSError:
-            return
+
+    def leave_if_captured(self) -> None:
+        """A CUDA graph runs its steps without Python, and a read from the device would break its capture."""
+        if is_capturing():
+            self._stand_down("graph", "it can't follow steps that run in a CUDA graph")
+
+    def _stand_down(self, topic: str, why: str) -> None:
+        self.switch_off()
+        sys.stderr.write(f"nanpost: the recorder is off from step {self.step}: {why}.\n")
+        with contextlib.suppress(OSError, RuntimeError):  # a new record asks the device for its name
+            self.limit(topic)
 
     def switch_off(self) -> None:
         self.is_on = False

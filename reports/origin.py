@@ -96,10 +96,11 @@ def _at(frame: Frame | None) -> str:
 def _inside(origin: RecordedOrigin) -> str:
     source, library = origin.source, origin.library
     if library:
-        module = f" of {_module(origin)}" if origin.module_class else ""
+        inside = _module(origin) if origin.module_class else code(library.function)
         place = code(f"{library.file.replace(chr(92), '/').rpartition('/')[2]}:{library.line}")
         called = f", called from {code(f'{source.file}:{source.line}')}" if source else ""
-        return f" in {code(library.function)}{module} ({place}{called})"
+        function = f" in {code(library.function)}" if origin.module_class else ""
+        return f" in {inside} ({place}{function}{called})"
     if origin.module_class:
         return f" in {_module(origin)}{_at(source)}"
     is_named = source is not None and not source.function.startswith("<")

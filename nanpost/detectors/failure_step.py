@@ -12,6 +12,7 @@ from nanpost.detectors.loss_scale import has_no_scaler
 from nanpost.detectors.outbreak import Outbreak
 from nanpost.events import Error, Mention, NonFinite, Site, Stop
 from nanpost.model import Attempt, Role, Series
+from nanpost.model.recording import Recording
 from nanpost.model.roles import is_validation_loss
 from nanpost.settings import Key
 from nanpost.wording.phrasing import code
@@ -42,11 +43,20 @@ def when_of_message(attempt: Attempt, first: NonFinite, copies: list[NonFinite])
         return _as_stated(attempt, first, first.step)
     if stop := min(attempt.events_of(Stop), key=lambda stop: stop.assumed, default=None):
         return When(stop.step, stop.step, f"No message states it, but {stop.reasoning}.")
+    if first.fatal and (last := _last_recorded(attempt)) is not None:
+        return When(last + 1, last + 1, f"No message states it. The last step in the record is {last}.")
     loss = attempt.main_loss
     when = _between_rows(attempt, loss, first, copies) if loss else _without_losses(attempt, first)
     if attempt.unit == "epoch":
         return _at_stated_epoch(when, first.epoch)
     return _at_stated_batch(attempt, when, first)
+
+
+def _last_recorded(attempt: Attempt) -> int | None:
+    """A record has every step, where the console around the message has only some."""
+    files = {one.place.file for one in attempt.observations_of(Recording) if not one.switched_off}
+    recorded = (series for series in attempt.losses if files.intersection(series.files))
+    return max((int(series.steps[-1]) for series in recorded), default=None)
 
 
 def _at_stated_epoch(when: When, epoch: int | None) -> When:

@@ -36,6 +36,7 @@ class Measurements(NamedTuple):
     eps_is_zero: bool = False
     no_replay: str = ""
     only_first_seen: bool = False
+    lost_second_moment: bool = False
 
 
 class Magnitudes(NamedTuple):

@@ -19,8 +19,8 @@ _LIMITS = {
     "threads": "DataParallel runs its copies in other threads, whose modules have no magnitudes.",
     "graph": "The recorder can't follow steps that run in a CUDA graph, so it saw only those before the "
     "capture. Record the run with the graph turned off.",
-    "device": "The GPU reported an error, after which the recorder could read nothing. If a NaN caused it, "
-    "recording the same run on the CPU can trace that NaN.",
+    "device": "The GPU reported an error, after which the recorder could read nothing. On the CPU, the same "
+    "fault gives an ordinary error at its own line.",
     "operations": "Naming the operation needs torch 2.1 or later.",
 }
 _PURPOSE = "names the line and the sample, with no change to your code."
@@ -31,6 +31,8 @@ def record_step(diagnosis: Diagnosis) -> str:
     origin, has_command = diagnosis.origin, bool(record_command(diagnosis))
     if isinstance(origin, RecordedOrigin):
         return _trace_step(origin, has_command) or "Start from the line of the origin, with the saved batch."
+    if _lost_the_device(diagnosis):
+        return "Record the run again on the CPU, where the failing step can be replayed."
     survey = _survey(diagnosis)
     if has_command:
         step = f"Run it again under `nanpost record`, which {_PURPOSE}"
@@ -54,10 +56,14 @@ def record_command(diagnosis: Diagnosis) -> str:
         return f"nanpost record --stop --trace {origin.step} -- {origin.command}" if is_wanted else ""
     if not diagnosis.causes or diagnosis.shown_cause or not attempt.framework.on_pytorch:
         return ""
-    command = logged_command(attempt)
+    command = "" if _lost_the_device(diagnosis) else logged_command(attempt)
     if resume := command and _resume_words(diagnosis):
         command = rerun_with(attempt, Override((resume,))).command
     return command and recorded(command)
+
+
+def _lost_the_device(diagnosis: Diagnosis) -> bool:
+    return any("device" in one.limits for one in diagnosis.judged.attempt.observations_of(Recording))
 
 
 def _survey(diagnosis: Diagnosis) -> CheckpointSurvey | None:

@@ -114,6 +114,16 @@ def test_an_eps_that_is_zero_in_float16(tmp_path, kind):
     assert result.replays == {"none": False, "float32": True}
 
 
+def test_a_fused_adam_whose_second_moment_is_zero_in_float16(tmp_path):
+    """It computes in float32, where eps is not 0. So the update is finite, but far too large."""
+    x, y = table(1600)
+    model = Whole(mlp(*(nn.Linear(16, 16) for _ in range(6)))).half()
+    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+    result = recorded(tmp_path, fit, model, loader(x.half(), y.half()), squared_error, optimizer)
+    result.check("optimizer-setup")
+    assert "fell to 0" in result.diagnosis.causes[0].evidence[0].text
+
+
 @pytest.mark.parametrize("garbage", [math.nan, 3e38])
 def test_a_weight_that_was_never_initialised(tmp_path, garbage):
     model = Whole(nn.Linear(6, 6), nn.Linear(6, 6), mlp())

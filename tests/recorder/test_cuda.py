@@ -312,12 +312,24 @@ def launched(folder, loss, ending=LOOP):
     [
         "nn.BCELoss()(model(inputs), targets)",
         "nn.functional.binary_cross_entropy(model(inputs), targets)",
+        "(lambda p: p.gather(1, torch.multinomial(p, 1)).mean())(model(inputs).repeat(1, 2))",
+        "(lambda p: p.gather(1, p.multinomial(2, True)).mean())(model(inputs).repeat(1, 2))",
     ],
 )
 def test_a_kernel_that_refuses_nan(tmp_path, loss):
     done, result = launched(tmp_path, loss)
     assert done.returncode == 1
     result.check("bad-data", [BAD], step=STEP, op="div")
+
+
+def test_a_compiled_graph_may_hold_such_kernels(tmp_path):
+    @torch.compile(mode="reduce-overhead", fullgraph=True)
+    def loss(out, _):
+        chances = out.sigmoid()
+        return F.binary_cross_entropy(chances, torch.multinomial(chances, BATCH, True) / BATCH)
+
+    result = recorded(tmp_path, fit, mlp().cuda(), on_gpu(loader(*table())), loss)
+    assert (result.verdict, len(result.entries("step"))) == ("healthy", 20)
 
 
 def test_another_error_of_the_device_is_no_failure_of_the_recorder(tmp_path):

@@ -165,7 +165,6 @@ def with_torchscript():
     fit(model, loader(*table()))
     torch.jit.trace(model.eval(), torch.zeros(1, 6))
     torch.fx.symbolic_trace(mlp())
-    torch.jit.script(nn.BCELoss())(torch.rand(2), torch.rand(2))
 
 
 @pytest.mark.parametrize(

@@ -101,11 +101,37 @@ def test_torch_is_left_as_it_was(tmp_path):
             torch.autograd.backward,
             torch.compile,
             torch._C._len_torch_function_stack(),
+            torch._C._dispatch_has_kernel_for_dispatch_key("aten::multinomial", "BackendSelect"),
         )
 
     before = hooked()
     recorded(tmp_path, fit, mlp(), loader(*table()))
     assert hooked() == before
+
+
+def drawn_loss(chances):
+    drawn = torch.multinomial(chances, 3, True) + chances.multinomial(3)
+    return F.binary_cross_entropy(chances, drawn / 4, chances.detach(), reduction="sum")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "prepare",
+    [lambda f: f, torch.jit.script, lambda f: torch.compile(f, backend="aot_eager", fullgraph=True)],
+    ids=["plain", "scripted", "compiled"],
+)
+def test_the_kernels_that_are_checked_for_nan_compute_the_same(tmp_path, prepare):
+    def train():
+        torch.compiler.reset()
+        data, loss = table(), prepare(drawn_loss)
+        model = nn.Sequential(nn.Linear(6, 3), nn.Sigmoid())
+        fit(model, loader(*data), lambda out, _: loss(out))
+        return model[0].weight, torch.ones(99).multinomial(9, generator=torch.Generator().manual_seed(1))
+
+    with nanpost.record(tmp_path):
+        watched = train()
+    assert Result(tmp_path).origin is None
+    assert all(map(torch.equal, watched, train()))
 
 
 def test_each_step_has_its_values(tmp_path):

@@ -27,6 +27,29 @@ def report(form, path):
     return " ".join(plugins.report(form)(nanpost.analyze(path), Style()).split())
 
 
+def of_clean_steps(count, *others):
+    steps = ({"kind": "step", "step": step, "loss": 0.5} for step in range(count))
+    entries = [{"format": "nanpost-record", "version": 1, "command": "python train.py"}, *steps, *others]
+    return "".join(json.dumps(entry) + "\n" for entry in entries)
+
+
+def test_an_error_of_the_gpu_is_dated_by_the_record_and_not_by_the_console(tmp_path):
+    console = "".join(f"step {step} loss 0.5\n" for step in (5, 10, 15))
+    console += "Loss.cu:94: operator(): block: [0,0,0], thread: [3,0,0] "
+    console += "Assertion `input_val >= zero && input_val <= one` failed.\n"
+    put(tmp_path, console, "console.log")
+    result = nanpost.analyze(put(tmp_path, of_clean_steps(18, {"kind": "limit", "topic": "device"})))
+    assert (result.failure.earliest, result.failure.latest) == (18, 18)
+    assert ("on the CPU" in result.next_step, result.next_command) == (True, "")
+
+
+def test_the_steps_before_a_cuda_graph_do_not_make_a_run_healthy(tmp_path):
+    put(tmp_path, of_clean_steps(3, {"kind": "limit", "topic": "graph"}))
+    assert nanpost.analyze(tmp_path).to_dict()["verdict"] == "inconclusive"
+    assert "CUDA graph" in report("text", tmp_path)
+    assert nanpost.analyze(put(tmp_path, LOG, "console.log")).failure.iteration == 13
+
+
 def test_version_1():
     result = nanpost.analyze(SAMPLE).to_dict()
     assert {key: result["origin"][key] for key in ("step", "phase", "rank", "module", "op", "source")} == {

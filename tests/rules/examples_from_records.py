@@ -32,6 +32,7 @@ EXAMPLES = {
     "record-huge-start": record(step=0, op="linear", largest_weight=3e38, largest_weight_name="gate.bias"),
     "record-first-pass": record(step=0, op="div", reason="singular", from_weights=["norm.gain"]),
     "record-eps-is-zero": record(phase="update", op="Adam.step", eps=1e-8, eps_is_zero=True, dtype="float16"),
+    "record-lost-moment": record(op="linear", reason="overflow", lost_second_moment=True),
     "record-bad-update": record(phase="update", op="Custom.step"),
     "record-quantizer": record(module_rounds=True, from_weights=["act.scale"]),
     "record-runaway": record(op="linear", is_runaway=True, growth={"steps": 20, "loss": 1e9}),

@@ -25,6 +25,7 @@ _FIXES = {
         "Keep the weights in float32 and use autocast, or load them as bfloat16.",
         "If they must be {dtype}, raise the optimizer's `eps` to 1e-4.",
     ],
+    Conclusion.LOST_MOMENT: ["Keep the weights in float32 and use autocast, or load them as bfloat16."],
     Conclusion.BAD_UPDATE: ["Check the settings of {op}, and any code that changes the weights after it."],
     Conclusion.QUANTIZER: [
         "Keep {scale} above 0, as with `scale.clamp_min(1e-8)` before {line}.",
@@ -42,7 +43,12 @@ _FIXES = {
         "At {line}, divide a sum by `count.clamp_min(1)`, so that a batch without targets gives 0."
     ],
 }
-_SETTINGS = {Conclusion.HALF: Key.PRECISION, Conclusion.EPS_IS_ZERO: Key.WEIGHT_DTYPE}  # for the first fix
+# The setting that the first fix changes.
+_SETTINGS = {
+    Conclusion.HALF: Key.PRECISION,
+    Conclusion.EPS_IS_ZERO: Key.WEIGHT_DTYPE,
+    Conclusion.LOST_MOMENT: Key.WEIGHT_DTYPE,
+}
 _OF_DATA = (Conclusion.BAD_INPUT, Conclusion.OUTLIER, Conclusion.BAD_SAMPLE, Conclusion.EMPTY)
 
 

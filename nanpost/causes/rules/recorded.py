@@ -36,6 +36,12 @@ _CONCLUSIONS = {
         SHOWN,
         "The gradients were finite, but an eps of {eps} is 0 in {dtype}, so the update divides by 0.",
     ),
+    Conclusion.LOST_MOMENT: (
+        "optimizer-setup",
+        SHOWN,
+        "Adam keeps its average of squared gradients in float16, where it fell to 0 for some weights. Their "
+        "steps were over 100 times the learning rate.",
+    ),
     Conclusion.BAD_UPDATE: (
         "optimizer-setup",
         LIKELY,

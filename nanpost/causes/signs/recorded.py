@@ -29,6 +29,7 @@ class Conclusion(Enum):
     HUGE_START = "huge start"
     FIRST_PASS = "first pass"
     EPS_IS_ZERO = "eps is zero"
+    LOST_MOMENT = "lost moment"
     BAD_UPDATE = "bad update"
     QUANTIZER = "quantizer"
     RUNAWAY = "runaway"
@@ -73,6 +74,8 @@ def _without_a_sample(origin: RecordedOrigin) -> Conclusion | None:
     is_by_scale = bool(seen.from_weights) or not (seen.is_runaway or origin.operation in _PRODUCTS)
     if is_by_scale and (seen.module_rounds or _QUANTIZER.search(names)):
         return Conclusion.QUANTIZER
+    if seen.lost_second_moment and (seen.is_runaway or seen.reason == "overflow"):
+        return Conclusion.LOST_MOMENT
     if seen.is_runaway:
         return Conclusion.RUNAWAY
     if origin.step == 0 and seen.largest_weight > HUGE_WEIGHT:

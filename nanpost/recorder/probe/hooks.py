@@ -9,7 +9,7 @@ import os
 import torch
 
 from .call_hooks import CallHooks
-from .kernel_hooks import hook_kernels
+from .kernel_hooks import KernelHooks
 from .loader_hooks import LoaderHooks
 from .patches import Patches
 from .step_hooks import StepHooks
@@ -19,6 +19,7 @@ from .watcher import Watcher
 class Hooks:
     def __init__(self, watcher: Watcher, adopts_optimizers: bool = False) -> None:
         self._watcher, self._patches = watcher, Patches()
+        self._kernels = KernelHooks(watcher)
         torch._nanpost_watcher = watcher
         watcher.safely(self._attach, adopts_optimizers)
         if hasattr(os, "register_at_fork"):
@@ -27,7 +28,7 @@ class Hooks:
     def _attach(self, adopts_optimizers: bool) -> None:
         CallHooks(self._watcher, self._patches)
         LoaderHooks(self._watcher, self._patches)
-        hook_kernels(self._watcher, self._patches)
+        self._kernels.attach()
         steps = StepHooks(self._watcher, self._patches)
         if adopts_optimizers:
             steps.adopt_optimizers()
@@ -38,6 +39,7 @@ class Hooks:
         self._watcher.switch_off()
         self._watcher.close()
         self._patches.remove()
+        self._kernels.remove()
         torch.__dict__.pop("_nanpost_watcher", None)
 
     def follow_process(self) -> None:

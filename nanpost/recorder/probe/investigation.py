@@ -65,6 +65,7 @@ class Investigation:
         self._facts.update(
             growth=growth,
             is_runaway=any(growth.get(name, 0) >= limit for name, limit in RUNAWAY.items()),
+            lost_second_moment=bool(self._watched and self._watched.has_lost_second_moment()) or None,
             loss=next(
                 (
                     loss

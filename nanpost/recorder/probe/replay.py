@@ -76,11 +76,10 @@ class Replayer:
         called = [module for call in goal.calls if call.is_module for module in call.function.modules()]
         modules = list({id(module): module for module in (*self._models.modules(), *called)}.values())
         stand_ins = StandIns(modules, self._buffers, lambda tensor: _converted(tensor, change))
+        settings = _settings(change, self._deadline)
         self._host.is_replaying = True
         try:
-            with quietly(), alone(self.collectives), stand_ins.in_place(self._trained), _settings(
-                change, self._deadline
-            ):
+            with quietly(), alone(self.collectives), stand_ins.in_place(self._trained), settings:
                 return self._run(goal, change, stand_ins, modules, tracer)
         except Exception as error:
             if goal.error and type(error) is goal.error:

@@ -19,6 +19,8 @@ GROWTH_STEPS = 30
 # Of each weight and its gradient, this many elements are kept from the first update, to replay it.
 KEPT_ELEMENTS = 2**16
 MOST_KEPT = 2**23
+# Adam moves a weight by about the learning rate, and with the usual betas never by 30 times that.
+OVERSIZED_STEP = 100
 
 
 def weights_of(optimizer: Any) -> list[Any]:
@@ -55,6 +57,25 @@ class Watched:
     def accept_spoiled(self) -> None:
         """For weights that are non-finite from the start and do no harm, such as forbidden transitions."""
         self._by_design.update(map(id, self.spoiled()))
+
+    def has_lost_second_moment(self) -> bool:
+        """Whether Adam's average of squared gradients is 0 in float16, so that only eps divides a step."""
+        optimizer = self.optimizer()
+        if optimizer is None:
+            return False
+        for group in optimizer.param_groups:
+            for weight in group["params"]:
+                state, eps = optimizer.state.get(weight) or {}, group.get("eps")
+                first, second = state.get("exp_avg"), state.get("exp_avg_sq")
+                if (
+                    first is None
+                    or getattr(second, "dtype", None) != torch.float16
+                    or not isinstance(eps, float)
+                ):
+                    continue
+                if ((local(second) == 0) & (local(first).float().abs() > OVERSIZED_STEP * eps)).any():
+                    return True
+        return False
 
     def growth(self, weight_norm: float) -> dict[str, float]:
         """How many times larger things were at the last clean step than some steps earlier."""

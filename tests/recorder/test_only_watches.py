@@ -338,6 +338,17 @@ def test_a_loop_without_an_optimizer(tmp_path):
     recorded(tmp_path, train).check("bad-data", [BAD], step=BAD // BATCH)
 
 
+def test_a_function_that_was_compiled_in_an_earlier_cell(tmp_path):
+    torch.compiler.reset()
+    x, y = table()
+    y[BAD] = math.nan
+    model = mlp()
+    run = torch.compile(lambda inputs: model(inputs.tanh()), backend="aot_eager", fullgraph=True)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    result = recorded(tmp_path, fit, run, loader(x, y), F.mse_loss, optimizer)
+    assert (result.origin["step"], result.blamed) == (BAD // BATCH, [BAD])
+
+
 @pytest.mark.parametrize("how", ["module", "function", "in place", "part"])
 def test_torch_compile_is_not_disturbed_and_says_what_it_hides(tmp_path, how):
     graphs = []

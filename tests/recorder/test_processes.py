@@ -98,6 +98,16 @@ def test_under_ddp_the_culprit_is_the_rank_that_made_the_value(tmp_path, operati
     Result(tmp_path / "nanpost-record").check("bad-data", [93], rank=1, step=11, module="0", op=operation)
 
 
+def test_under_ddp_a_replay_begins_with_the_statistics_from_before_the_step(tmp_path):
+    ending = """
+x += 1
+x[93] = torch.nan
+fit(nn.parallel.DistributedDataParallel(nn.Sequential(nn.BatchNorm1d(6), model)), rank, 2)
+"""
+    launch(tmp_path, script(JOIN + ending + LEAVE), *torchrun())
+    Result(tmp_path / "nanpost-record").check("bad-data", [93], rank=1, step=11, phase="input")
+
+
 def test_a_replay_never_waits_for_other_ranks(tmp_path):
     ending = f"""
 class Gathered(nn.Module):

@@ -127,6 +127,7 @@ def words_for(origin: RecordedOrigin) -> dict[str, str]:
         default="",
     )
     steps = count(int(min(seen.growth.get("steps", 0), origin.step or 0)), "step")
+    factor = times(seen.growth[grown]) if math.isfinite(seen.growth.get(grown, math.inf)) else "without bound"
     return {
         "op": code(origin.operation) if origin.operation else "an operation",
         "line": code(f"{origin.source.file}:{origin.source.line}") if origin.source else "the origin",
@@ -139,9 +140,7 @@ def words_for(origin: RecordedOrigin) -> dict[str, str]:
         "dtype": code(seen.dtype or seen.half_precision),
         "half": code(seen.half_precision),
         "eps": number(seen.eps),
-        "growth": f"The {grown} grew {times(seen.growth[grown])} within {steps}"
-        if grown
-        else "The model grew",
+        "growth": f"The {grown} grew {factor} within {steps}" if grown else "The model grew",
         "scale": code(seen.from_weights[0]) if seen.from_weights else "its scale",
         "path": _working_path(origin),
     }

@@ -78,6 +78,7 @@ def reseed(seed: int) -> None:
 
 _functorch_is_active = getattr(torch._C, "_are_functorch_transforms_active", bool)
 _in_inference_mode = getattr(torch, "is_inference_mode_enabled", bool)
+is_compiling = getattr(getattr(torch, "compiler", None), "is_dynamo_compiling", bool)
 _is_capturing = getattr(torch.cuda, "is_current_stream_capturing", bool)
 
 

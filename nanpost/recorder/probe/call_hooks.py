@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from .ambient import is_compiling
 from .models import is_a
 from .patches import Function, Patches
 from .taping import IN_MODEL, OUTSIDE, PAUSED
@@ -40,7 +41,8 @@ class CallHooks:
             return watcher.tracer.call_module(call, module, *args, **kwargs)
 
         def __call__(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if self._patches.are_suspended:  # the compiler got hold of this function earlier
+            # The compiler got hold of this function earlier, or compiles one from before the recorder.
+            if is_compiling() or self._patches.are_suspended:
                 return original(module, *args, **kwargs)
             place = taper.place
             if get_ident() != taper.thread or (place is OUTSIDE and _only_wraps(module)):

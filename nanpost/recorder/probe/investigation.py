@@ -65,7 +65,7 @@ class Investigation:
         self._facts.update(
             growth=growth,
             is_runaway=any(growth.get(name, 0) >= limit for name, limit in RUNAWAY.items()),
-            lost_second_moment=bool(self._watched and self._watched.has_lost_second_moment()) or None,
+            lost_second_moment=bool(self._watched and self._watched.has_lost_second_moment()),
             loss=next(
                 (
                     loss
@@ -173,7 +173,13 @@ class Investigation:
                 self._note_replay("without-samples", True)
                 if times >= STANDS_OUT:
                     self._facts["times_larger"] = times
-                if times >= STANDS_OUT or is_at_fault(self._replayer, goal, operation, control):
+                # Oversized steps have made the weights large, and some sample is the first to overflow.
+                is_innocent = (
+                    self._facts["lost_second_moment"] and operation and operation.reason == "overflow"
+                )
+                if times >= STANDS_OUT or (
+                    not is_innocent and is_at_fault(self._replayer, goal, operation, control)
+                ):
                     self._name_samples(rows, found)
                 else:
                     self._facts["first_to_fail"] = len(found)

@@ -77,6 +77,9 @@ class StandIns:
         try:
             for parameter, _ in gradients:  # code that holds the real one must not add to its gradient
                 parameter.grad = None
+            for module in self._modules:  # first, as a wrapper such as DDP holds the same buffers in lists
+                for name, buffer in module._buffers.items():
+                    self._swapped(buffer, self._earlier.get((id(module), name), (None, None))[1])
             for module in self._modules:
                 self._swap(module)
             yield
@@ -99,8 +102,7 @@ class StandIns:
             del state["forward"]  # its graph holds the real weights, and hides the operations
         for key, held in list(state.items()):
             if key == "_buffers":
-                earlier = {name: self._earlier.get((id(module), name), (None, None))[1] for name in held}
-                state[key] = type(held)((name, self._swapped(b, earlier[name])) for name, b in held.items())
+                state[key] = type(held)((name, self._swapped(buffer)) for name, buffer in held.items())
             elif isinstance(held, dict) and type(held).__module__ in ("builtins", "collections"):
                 state[key] = held.copy()
                 state[key].update((name, self._swapped(item)) for name, item in held.items())

@@ -8,7 +8,7 @@ from typing import Any, Callable, Protocol
 
 import torch
 
-from .ambient import is_ordinary
+from .ambient import is_compiling, is_ordinary
 from .frames import where
 from .gathering import GATHERS, Gatherer
 from .measuring import measurable
@@ -244,7 +244,7 @@ class Taper:
 def _mode(taper: Taper) -> Any:
     class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            if taper.place is not OUTSIDE:
+            if is_compiling() or taper.place is not OUTSIDE:
                 return function(*args, **(kwargs or {}))
             return taper.function(function, args, kwargs or {})
 

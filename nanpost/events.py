@@ -75,6 +75,7 @@ class Hint(str, Enum):
     APPLE_GPU = "apple-gpu"
     RESUMED = "resumed"  # from a checkpoint, at a step that the message need not give
     DUMP = "dump"  # a batch or output saved at the failure
+    EMPTY_TENSOR = "empty-tensor"  # printed under a name, while looking for the fault
 
 
 class Sense(str, Enum):

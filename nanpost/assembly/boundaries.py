@@ -107,8 +107,10 @@ def _markers(events: list[Event], progress: Progress) -> list[tuple[float, bool]
             begins = by_lead and worked
         elif isinstance(event, NonFinite) and event.fatal and event.step is not None and seen.failure:
             begins = seen.failure.step is not None and abs(event.step - seen.failure.step) > 1
+            row = _first_row_leading_to(event.step, row, seen.failure, progress) if begins else row
         if begins:
-            markers.append((position, not (worked or seen.raised)))
+            start = min([position, *progress.positions[row : row + 1].tolist()])
+            markers.append((start, not (worked or seen.raised)))
             seen = _SoFar(row)
         seen.launched |= is_ranked_launch(event) and by_lead
         seen.started |= isinstance(event, Start)
@@ -124,6 +126,15 @@ def _markers(events: list[Event], progress: Progress) -> list[tuple[float, bool]
             markers.append((float(progress.positions[row]), False))
             seen = _SoFar(row)
     return sorted(markers)
+
+
+def _first_row_leading_to(step: int, end: int, earlier: NonFinite, progress: Progress) -> int:
+    """The rows between two fatal failures belong to the second, if they count up to its step."""
+    first = int(np.searchsorted(progress.positions, earlier.place.position, side="right"))
+    steps = progress.steps[first:end]
+    if len(steps) < 2 or steps[-1] > step:
+        return end
+    return first + int(np.flatnonzero(np.diff(steps) < 0).max(initial=-1)) + 1
 
 
 def _has_marker_before(events: list[Event], after: float, row_position: float) -> bool:

@@ -24,6 +24,10 @@ _CLASSIFYING = lazy_pattern(
 )
 _OF_BOXES = lazy_pattern(r"b?box(?:es)?|loc(?:ali[sz]ation)?|[gcd]?iou|wh|xy|dfl|centerness|ctr")
 _REGRESSING = lazy_pattern(r"reg|regression|mse|mae|l1|l2|smoothl|huber")
+# Beside one of these, `reg` is a regulariser, which has no targets.
+_PENALISED = lazy_pattern(
+    r"feat(?:ures?)?|weights?|latent|emb(?:ed|edding)?|ortho\w*|spars\w+|tv|grad|norm|var"
+)
 _SINGULAR = lazy_pattern(r"focal|kld?|log|sqrt|cos|cosine|dist|chamfer|normals?|ssim|lpips|entropy|silog")
 _BUILT_IN = ("SmoothL1", "BinaryCrossEntropy", "MseLoss", "L1Loss", "Huber")
 # A library's loss ends in its own function, or in a scaling of one (Mul, Div, Add).
@@ -47,6 +51,6 @@ def kind_of(term: FinalValue) -> Kind:
         return Kind.HAND_WRITTEN
     if says(_CLASSIFYING):
         return Kind.BUILT_IN if term.grad_fn.startswith(_BUILT_IN) else Kind.CROSS_ENTROPY
-    if says(_REGRESSING):
+    if says(_REGRESSING) and not (says(_PENALISED) and "reg" in words):
         return Kind.REGRESSION
     return Kind.BUILT_IN if term.grad_fn.startswith(_BUILT_IN) else Kind.UNKNOWN

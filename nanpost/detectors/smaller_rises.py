@@ -46,7 +46,8 @@ def smaller_rise(attempt: Attempt, curve: LogCurve) -> Episode | None:
         return None
     if len(curve) < 2 * MANY_ROWS:
         rise = _thrown_at_the_start(attempt, curve)
-        if rise and rise.lasting and rise.rise >= EXPLOSION:
+        is_shown = len(curve) > MANY_ROWS and _begins_with_a_mean(attempt, curve)
+        if rise and rise.lasting and (rise.rise >= EXPLOSION or is_shown):
             return rise
         spike = _spike_in_smooth_loss(attempt, curve) if _is_excerpt_with_norm(attempt, curve) else None
         return spike or _worse_on_held_out_data_too(attempt, curve)
@@ -197,7 +198,8 @@ def _thrown_at_the_start(attempt: Attempt, curve: LogCurve) -> Episode | None:
     if first > END_ROWS or end - first < END_ROWS:
         return None
     peak = first + int(height[first:end].argmax())
-    never_returns = height[first:].min() - start >= SPIKE  # then no noise explains the first row
+    least = ABOVE_START if _begins_with_a_mean(attempt, curve) else SPIKE
+    never_returns = height[first:].min() - start >= least  # then no noise explains the first row
     # Nor does it if most validations are that high too.
     is_confirmed = any(
         len(one) > 1 and middle(one.values) >= np.exp(high) for one in validation_losses(attempt)
@@ -207,6 +209,11 @@ def _thrown_at_the_start(attempt: Attempt, curve: LogCurve) -> Episode | None:
         return None
     end += int(np.append(height[end:] <= start + BACK, True).argmax())
     return Episode(curve, first, peak, end - 1, factor_of(height[peak] - start), end == len(curve), False)
+
+
+def _begins_with_a_mean(attempt: Attempt, curve: LogCurve) -> bool:
+    """A mean of the first steps has little noise, and may hold a part of the rise already."""
+    return attempt.unit == "iteration" and curve.series.smoothing.kind == "mean" and curve.step(0) > 1
 
 
 def _lost_progress(attempt: Attempt, curve: LogCurve) -> Episode | None:

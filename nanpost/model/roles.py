@@ -92,9 +92,8 @@ def guess_role(name: str) -> Role:
 @lru_cache(maxsize=4096)
 def sounds_like_term(name: str) -> bool:
     present = frozenset(word.lower() for word in _WORD.findall(name))
-    is_formula = name.lower().rpartition("/")[2].replace("_", "") in _FORMULAS or bool(
-        _HEAD_AND_NORM.search(name)
-    )
+    own = name.lower().rpartition("/")[2].removeprefix("train_").replace("_", "")
+    is_formula = own in _FORMULAS or bool(_HEAD_AND_NORM.search(name))
     return (is_formula or bool(present & _TERM_WORDS)) and not present & (_NOT_A_TERM | _HELD_OUT | _SCORES)
 
 

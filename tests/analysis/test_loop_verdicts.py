@@ -338,3 +338,35 @@ def test_a_number_in_a_config_that_is_too_long_to_print(tmp_path, sign):
     ]
     row = "01/02 10:00:01 - mmengine - INFO - Epoch(train) [1][50/900]  lr: 1e-3  loss: nan"
     assert analyze_rows(tmp_path, [*config, row]).verdict == "diverged"
+
+
+@pytest.mark.parametrize("first_of_second", [10, 100], ids=["again", "resumed"])
+def test_the_rows_between_two_stated_failures_belong_to_the_second(result, first_of_second):
+    def launch(first, failed):
+        shown = "".join(f"step {step} loss {2 - step / 1000}\n" for step in range(first, failed, 10))
+        return f"{shown}RuntimeError: loss is nan at step {failed}\n"
+
+    found = result(launch(10, 95) + launch(first_of_second, 243))
+    assert [attempt["verdict"] for attempt in found["attempts"]] == ["diverged", "diverged"]
+    assert (found["failure"]["iteration"], found["onset"]["shape"]) == (243, "sudden")
+
+
+def test_a_first_mean_that_holds_a_part_of_the_rise(result):
+    losses = [15.2, 58, 66, 71, 69, 64, 67, 70, 63, 61, 65, 60, 58, 59]
+    text = "".join(
+        f"{5 * n}%|##| {5 * n}/100 [00:01<00:01, 9.1it/s]"
+        f"{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': {n / 20}}}\n"
+        for n, loss in enumerate(losses, 1)
+    )
+    assert result(text)["verdict"] == "unstable"
+
+
+def test_a_huge_first_loss_counts_although_the_explosion_is_logged_for_long(result):
+    losses = [9e4, 2e6, 5e11, 1e23, *(1e30 * 0.9**n for n in range(40))]
+    assert result(rows(losses, every=1))["causes"][0]["id"] == "bad-init"
+
+
+def test_the_type_of_a_loaded_model_is_that_of_its_weights(result):
+    text = "Loaded model from ./base, dtype=torch.float16\n"
+    text += "Namespace(optim='adamw_torch', adam_epsilon=1e-08, fp16=False)\n"
+    assert result(text + rows([2.3, NAN], every=1))["causes"][0]["id"] == "optimizer-setup"

@@ -173,3 +173,15 @@ def test_a_row_that_reads_like_a_message_does_not_give_the_exact_step(tmp_path):
     lines = [f"step {10 * n}: {'nan' if n > 6 else f'{3 / n:.3f}'} loss, 0.5 acc" for n in range(1, 10)]
     failure = analyze_rows(tmp_path, lines).failure
     assert (failure.earliest, failure.latest) == (61, 70)
+
+
+@pytest.mark.parametrize("bad", ["nan", "inf"])
+def test_epochs_out_of_a_total_with_a_bar_after_the_cells(result, bad):
+    text = "".join(
+        f"\n     Epoch        lr  iou_loss  cls_loss\n"
+        f"      {epoch}/49      0.01  {value:>8}     1.204: 100%|##########| 80/80 [00:09<00:00,  8.12it/s]\n"
+        for epoch, value in enumerate([1.31, 1.22, 1.17, bad, bad])
+    )
+    found = result(text)
+    assert (found["failure"]["earliest"], found["failure"]["latest"]) == (241, 320)
+    assert found["first_nonfinite"] == ["iou_loss"]

@@ -144,6 +144,7 @@ EXAMPLES = {
     "unknown-term": one_term(loss_depth=NAN),
     "kl-term": one_term(loss_kl=NAN),
     "neg-term": one_term(loss_depth=(NAN, "Neg")),
+    "iou-term": one_term(loss_giou=NAN),
     "nll-term": one_term(**NLL),
     "class-term": arguments(batch_size=2) + one_term(**CLASS_TERM),
     "class-term-old-torch": "torch==1.9.0\n" + one_term(**CLASS_TERM),
@@ -198,6 +199,10 @@ EXAMPLES = {
     # Messages
     "numpy-warning": warned("crop.py:12: RuntimeWarning: invalid value encountered in log"),
     "numpy-warning-in-loss": warned("losses.py:12: RuntimeWarning: divide by zero encountered in log"),
+    "log-of-zero-while-learning": "net.py:12: RuntimeWarning: divide by zero encountered in log\n"
+    + loop([2.0, 1.5, NAN, NAN, NAN, NAN], acc=[0.6, 0.7, 0.72, 0.75, 0.77, 0.8]),
+    "even-growth": loop([*(1500 * 40.0**n for n in range(9)), INF]),
+    "empty-tensor": loop(SUDDEN) + "advantages: tensor([], device='cuda:0')\n",
     "numpy-overflow": warned("net.py:12: RuntimeWarning: overflow encountered in matmul"),
     "some-samples": warned("WARNING: 2/16 samples got nan grad."),
     "jump-at-tiny-rate": loop([1.7, *(10.6 + n % 3 / 10 for n in range(14))], start=1, lr=4e-9),

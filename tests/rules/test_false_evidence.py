@@ -1,7 +1,7 @@
 """Lines and series that look like evidence, beside those that are."""
 
 import pytest
-from examples_from_logs import LEVEL, NAN, SUDDEN, arguments, loop, warned
+from examples_from_logs import LEVEL, NAN, SUDDEN, arguments, loop, one_term, warned
 from logs import write
 
 import nanpost
@@ -217,3 +217,45 @@ def test_a_script_of_its_own_does_not_show_that_ultralytics_used_its_rate(judged
         "1/9 3.1G nan nan nan 12 640: 1%|#| 1/90 [00:01<01:30]\n"
     )
     assert result.attempt.setup.value(Key.LR) is None  # the default optimizer ignores it
+
+
+def fired(analyzed, text):
+    return {one["rule"] for cause in analyzed(text).to_dict()["causes"] for one in cause["evidence"]}
+
+
+@pytest.fixture
+def analyzed(tmp_path):
+    return lambda text: nanpost.analyze(write(tmp_path, {"log.txt": text}))
+
+
+@pytest.mark.parametrize(
+    ("after", "learns"),
+    [
+        ([0.72, 0.75, 0.77, 0.8], True),
+        ([0.1, 0.1, 0.1, 0.1], False),
+        ([0.9, 0.9, 0.9, 0.9], False),  # it names the commonest class
+        ([0.66, 0.62, 0.6, 0.57], False),  # a running mean that decays
+    ],
+)
+def test_only_a_rising_accuracy_shows_that_the_weights_are_unharmed(analyzed, after, learns):
+    text = "net.py:12: RuntimeWarning: divide by zero encountered in log\n"
+    text += loop([2.0, 1.5, *[NAN] * 4], acc=[0.6, 0.7, *after])
+    assert ("singular-log-of-zero" in fired(analyzed, text)) is learns
+
+
+def test_an_empty_tensor_among_finite_rows_is_routine(analyzed):
+    assert "empty-tensor-printed" not in fired(analyzed, "boxes: tensor([], size=(0, 4))\n" + loop(SUDDEN))
+
+
+def test_a_last_division_does_not_show_a_cross_entropy(analyzed):
+    assert "empty-cross-entropy-proven" not in fired(analyzed, one_term(loss_cls=(NAN, "Div")))
+
+
+def test_a_cross_entropy_of_an_old_torch_is_not_said_to_be_nan_without_targets(analyzed):
+    text = "Ubuntu 20.04, PyTorch 1.8.1, CUDA 11.1\n" + one_term(loss_cls=NAN)
+    assert "empty-cross-entropy" not in fired(analyzed, text)
+
+
+@pytest.mark.parametrize(("name", "has_targets"), [("loss_reg", True), ("loss_latent_reg", False)])
+def test_a_regulariser_has_no_targets(analyzed, name, has_targets):
+    assert ("data-regression-term" in fired(analyzed, one_term(**{name: NAN}))) is has_targets

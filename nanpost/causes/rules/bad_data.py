@@ -16,6 +16,15 @@ RULES = rules_of(
     "bad-data",
     first_of(
         Rule(
+            "data-overlap-term",
+            weight=DECISIVE,
+            group=Group.WHICH_LOSS,
+            needs=[alone(Kind.BOX), failed_losses.bad_terms_are_overlaps],
+            text="{isolation}. An IoU loss divides by the sizes of boxes, so a box of zero size can do that.",
+            example="iou-term",
+            unless=[other_series.no_targets_counted],
+        ),
+        Rule(
             "data-box-inf",
             weight=DECISIVE,
             group=Group.WHICH_LOSS,
@@ -108,6 +117,7 @@ RULES = rules_of(
             messages.numpy_warning_is_in_loss,
             messages.numpy_warning_is_in_optimizer,
             messages.numpy_warning_is_overflow,
+            other_series.went_on_learning,
         ],
     ),
     Rule(

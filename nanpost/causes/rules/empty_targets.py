@@ -33,6 +33,7 @@ _AGAINST = (
         needs=[failed_losses.everything_failed],
         text="More than one loss's targets were involved" + _ONE_STEP,
         example="recipe-rate",
+        unless=[messages.empty_tensor_at_the_failure],
         decides=True,
     ),
     Rule(
@@ -73,12 +74,13 @@ _FOR = where(
             needs=[alone(Kind.CROSS_ENTROPY)],
             text="{isolation}. By its name it is a cross-entropy" + _FROM_1_11,
             example="class-term",
+            unless=[setup.torch_gives_zero_for_no_targets],
         ),
         Rule(
             "empty-one-term",
             weight=STRONG,
             group=Group.WHICH_LOSS,
-            needs=[alone(Kind.UNKNOWN, Kind.BUILT_IN)],
+            needs=[alone(Kind.UNKNOWN, Kind.BUILT_IN, Kind.CROSS_ENTROPY)],
             text="{isolation}, as it would be if it averaged over no targets.",
             example="unknown-term",
         ),
@@ -167,6 +169,14 @@ RULES = rules_of(
         needs=[other_series.no_targets_counted],
         text="{name:code} is 0 in the row that fails.",
         example="zero-positives",
+    ),
+    Rule(
+        "empty-tensor-printed",
+        weight=STRONG + SLIGHT,
+        group=Group.MESSAGE,
+        needs=[messages.empty_tensor_at_the_failure],
+        text="{detail:code} is an empty tensor there, and the mean of an empty tensor is NaN.",
+        example="empty-tensor",
     ),
     Rule(
         "empty-unguarded-code",

@@ -50,14 +50,25 @@ RULES = rules_of(
         text="{name:code} had fallen from {first} to {last}. A density divides by it, and takes its log.",
         example="shrinking-sigma",
     ),
-    Rule(
-        "singular-numpy-warning",
-        weight=STRONG + SOME,
-        group=Group.MESSAGE,
-        needs=[messages.numpy_warning, messages.numpy_warning_is_in_loss],
-        text="NumPy warned of a non-finite result in the loss: {detail:code} at {caller:code}.",
-        example="numpy-warning-in-loss",
-        unless=[course.grew],
+    first_of(
+        Rule(
+            "singular-log-of-zero",
+            weight=DECISIVE,
+            group=Group.MESSAGE,
+            needs=[other_series.went_on_learning, messages.numpy_took_log_of_zero],
+            text="NumPy took the log of 0 at {caller:code}. The model went on learning, so that is in the "
+            "formula of the loss.",
+            example="log-of-zero-while-learning",
+        ),
+        Rule(
+            "singular-numpy-warning",
+            weight=STRONG + SOME,
+            group=Group.MESSAGE,
+            needs=[messages.numpy_warning, messages.numpy_warning_is_in_loss],
+            text="NumPy warned of a non-finite result in the loss: {detail:code} at {caller:code}.",
+            example="numpy-warning-in-loss",
+            unless=[course.grew],
+        ),
     ),
     Rule(
         "singular-unguarded-code",

@@ -25,6 +25,7 @@ HUGE_FOR_A_RECIPE = 30  # the stock detectors begin below 10
 SMALL_LR = 2e-4
 FIRST_ROW_WITHIN = 50  # steps
 FEW_ROWS = 10
+EVEN_ROWS, EVEN_SHARE = 5, 0.1  # rises in a row whose logs differ by at most this share of their size
 CONFIDENT = 5  # a loss that has fallen this many times belongs to a model whose outputs may saturate
 
 
@@ -88,6 +89,17 @@ def grew_slightly(case: Case) -> Seen | None:
     return grew(case) if case.growth and case.growth.is_slight else None
 
 
+def grew_by_one_factor(case: Case) -> Seen | None:
+    """From its very first row, as plain gradient descent does on a quadratic loss."""
+    loss = case.attempt.main_loss
+    values = loss.values[: EVEN_ROWS + 1] if loss and case.growth else np.zeros(0)
+    if loss is None or len(values) <= EVEN_ROWS or not (np.isfinite(values) & (values > 0)).all():
+        return None
+    rises = np.diff(np.log(values))
+    is_even = rises.min() >= math.log(2) and np.ptp(rises) <= EVEN_SHARE * rises.mean()
+    return Seen(loss.place(EVEN_ROWS), factor=float(np.exp(rises.mean()))) if is_even else None
+
+
 def logs_medians(case: Case) -> bool:
     loss = case.attempt.main_loss
     return loss is not None and loss.smoothing.kind == "median"
@@ -121,11 +133,17 @@ def only_row_exploded(case: Case) -> Seen | None:
     return None
 
 
+def _exploded_at_once(case: Case) -> bool:
+    loss = case.attempt.main_loss
+    return bool(loss and case.growth and not (loss.values[:FEW_ROWS] < EXPLODED).all())
+
+
 def huge_first_loss(case: Case) -> Seen | None:
     loss, schedule = case.attempt.main_loss, case.schedule
     if loss is None or loss.steps[0] > FIRST_ROW_WITHIN or not math.isfinite(first := loss.values[0]):
         return None
-    if np.isfinite(loss.values).sum() > FEW_ROWS and not case.setup.recipe:
+    has_trained = np.isfinite(loss.values).sum() > FEW_ROWS and not _exploded_at_once(case)
+    if has_trained and not case.setup.recipe:
         return None  # some objectives are simply large
     lr = schedule.lr if schedule and len(loss) == 1 else None
     too_early_for_lr = (

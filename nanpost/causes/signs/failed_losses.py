@@ -81,6 +81,10 @@ def bad_terms_are_inf(case: Case) -> bool:
     return all(math.isinf(term.value) for term in case.bad_terms)
 
 
+def bad_terms_are_overlaps(case: Case) -> bool:
+    return all("iou" in term.name.lower() for term in case.bad_terms)
+
+
 def ctc_is_inf(case: Case) -> bool:
     return bool(case.bad_terms) and all(
         "ctc" in t.name.lower() and t.value == math.inf for t in case.bad_terms
@@ -88,7 +92,9 @@ def ctc_is_inf(case: Case) -> bool:
 
 
 def shows_grad_fn(case: Case) -> Seen | None:
-    return next((Seen(case.place, grad_fn=term.grad_fn) for term in case.bad_terms if term.grad_fn), None)
+    """One that tells the term's kind. A last `Div` or `Mul` may follow any loss."""
+    telling = (term for term in case.bad_terms if kind_of(term._replace(name="")) is kind_of(term))
+    return next((Seen(case.place, grad_fn=term.grad_fn) for term in telling if term.grad_fn), None)
 
 
 def only_loss_is_cross_entropy(case: Case) -> bool:

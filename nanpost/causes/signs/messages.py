@@ -17,6 +17,7 @@ from nanpost.wording.patterns import lazy_pattern
 # A warning counts if at most this many rows with a finite loss follow it. Each is printed only once, and
 # a NaN can wait in a buffer of samples for a row or two.
 ROWS_AFTER_WARNING = 3
+_LOG_OF_ZERO = "divide by zero encountered in log"
 _RATE = r"(?:self\.)?\b(?:lr|learning_rate)\b"  # alone, `lr` may be a low-resolution image
 _IN_UPDATE = lazy_pattern(rf"(?i)optimi[sz]er|{_RATE} ?\*|\* ?{_RATE}|-=? ?\(?{_RATE} ?/")
 _IN_LOSS = lazy_pattern(r"(?i)loss(?!less|y)|cost|criteri|entropy")
@@ -106,6 +107,15 @@ def some_samples_failed(case: Case) -> Seen | None:
     return Seen(found.place, detail=found.detail) if found else None
 
 
+def empty_tensor_at_the_failure(case: Case) -> Seen | None:
+    """One that is printed all through a run with finite losses is routine."""
+    loss, found = case.attempt.main_loss, case.remark(Hint.EMPTY_TENSOR)
+    if found is None or case.failure is None or (loss and loss.files != (found.place.file,)):
+        return None
+    finite_after = np.isfinite(loss.values[loss.positions > found.place.position]).any() if loss else False
+    return None if finite_after else Seen(found.place, detail=found.detail)
+
+
 def _numpy_warning(case: Case) -> Remark | None:
     return _just_before_failure(case, Hint.NUMPY_WARNING)
 
@@ -115,6 +125,14 @@ def numpy_warning(case: Case) -> Seen | None:
     if found is None or found.frame is None:
         return None
     return Seen(found.place, detail=found.detail, caller=f"{found.frame.file}:{found.frame.line}")
+
+
+def numpy_took_log_of_zero(case: Case) -> Seen | None:
+    """Anywhere in the attempt: stderr may be saved out of order, and a NaN doesn't cause this warning."""
+    for found in case.attempt.events_of(Remark):
+        if found.hint is Hint.NUMPY_WARNING and found.frame and found.detail.startswith(_LOG_OF_ZERO):
+            return Seen(found.place, caller=f"{found.frame.file}:{found.frame.line}")
+    return None
 
 
 def _code_that_warned(case: Case) -> str:

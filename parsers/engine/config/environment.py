@@ -38,6 +38,10 @@ def messages(trainers: Sequence[Trainer]) -> list[Message]:
         r"(?:==|:? v?)(\d{1,2}\.\d[\w.+]{0,30})(?: \(\w{1,5}\))?"
         r"(?: [\w.]{1,60}_\d{1,4}(?: [\w/-]{1,30})?)?$",  # conda adds the build and the channel
     )(_version)
+    # One entry in a line that lists the system.
+    found.on(
+        "torch ", r"(?i)^(?:[\w. ]{1,30}\d, ){0,4}((?:py)?torch) v?(\d\.\d[\w.+]{0,20})(?=, |(?<=, .{1,40})$)"
+    )(_version)
     return [*found, *_HARDWARE]
 
 

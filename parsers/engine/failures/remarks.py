@@ -108,3 +108,9 @@ def _focal_loss(match: Match, line: Line) -> Iterator[Record]:
 )
 def _resumed(match: Match, line: Line) -> Iterator[Record]:
     yield Remark(*line.stamp, hint=Hint.RESUMED, detail=quote(line.text))
+
+
+@MESSAGES.on("tensor([]", r"(?<![\w.])(?P<name>[A-Za-z_]\w{0,40})'?(?::? | ?= ?)tensor\(\[\][,)]")
+def _empty_tensor(match: Match, line: Line) -> Iterator[Record]:
+    if not is_source(line):
+        yield Remark(*line.stamp, hint=Hint.EMPTY_TENSOR, detail=match["name"])

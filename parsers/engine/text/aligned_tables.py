@@ -2,6 +2,8 @@
 
 E    #       LOSS NER  SCORE          Step   Train loss            # Epoch batch   loss
   0     200    812.50   0.41          1000   [1.2e-01, 3.0e-02]          1    10   0.93
+
+A counter may be given with its total, as in `2/399`, and a progress bar may follow the numbers.
 """
 
 from __future__ import annotations
@@ -20,7 +22,7 @@ from ..counting import Tables
 from ..file_context import FileContext
 from ..hidden_counters import named_counters
 from ..named_rows import add_table
-from ..row_formats import RowFormat
+from ..row_formats import COUNT, EPOCH, LENGTH, RowFormat
 from .cleaning import Page
 from .clock import message_of
 from .messages import shape_of
@@ -44,6 +46,8 @@ _HEADER_MARKS = tuple(map(shape_of, ("loss", "cost", "rmse", "_trn")))
 _TERMS = r"\[(?: *(?:\d\.\d\de[-+]\d\d|nan|inf),?){1,60}\]"
 _DEEPXDE_ROW = lazy_pattern(rf"\d{{1,12}} +{_TERMS} +{_TERMS} +\[")
 _DEEPXDE_HEADER = "Step  Train loss  Test loss  Test metric"
+_BAR = lazy_pattern(r": +\d{1,3}%[^/]{0,300}?\s(\d{1,9})/(\d{1,9}) \[.*")
+_OUT_OF = lazy_pattern(r"(\d{1,9})/\d{1,9}")
 _SHORT_NAMES = {"#": "step", "E": "epoch"}
 
 
@@ -89,26 +93,35 @@ class AlignedTables:
                 self._last, self.has_rows = position, True
         for names, members in rows.items():
             table = np.array(members)
-            counters = named_counters(dict.fromkeys(names))
+            counters = {**named_counters(dict.fromkeys(names)), COUNT: COUNT, LENGTH: LENGTH}
             add_table(FORMAT, counters, table[:, 0], names, table[:, 1:], self._tables)
 
     def _row(self, header: _Header, text: str) -> dict[str, float] | None:
         if "\t" in header.text.strip() and text.count("\t") == header.text.count("\t"):
             text = "\t".join(map(_first_value, text.split("\t")))
-        cells = list(_CELL.finditer(text))
-        if len(cells) < 2 or not cells[0][0].isdigit():
+        bar = _BAR.search(text)
+        cells = list(_CELL.finditer(text[: bar.start()] if bar else text))
+        if len(cells) < 2 or not _done(cells[0][0]).isdigit():
             return None
         names = self._names or _names(header, [cell.span() for cell in cells])
         if len(names) != len(cells):
             return None
-        named = zip(names, (cell[0] for cell in cells), strict=True)
-        values = {name: _value(cell) for name, cell in named if not _NO_VALUE.fullmatch(cell)}
+        named = dict(zip(names, (cell[0] for cell in cells), strict=True))
+        named |= {name: _done(named[name]) for name in named_counters(named)}
+        values = {name: _value(cell) for name, cell in named.items() if not _NO_VALUE.fullmatch(cell)}
         row = {name: value for name, value in values.items() if value is not None}
         counters = named_counters(row)
         if len(row) < len(values) or not counters or not all(row[name].is_integer() for name in counters):
             return None
         self._names = names
+        if bar and set(counters.values()) == {EPOCH}:
+            row |= {COUNT: float(bar[1]), LENGTH: float(bar[2])}
         return row
+
+
+def _done(counter: str) -> str:
+    match = _OUT_OF.fullmatch(counter)
+    return match[1] if match else counter
 
 
 def _missing_header(page: Page, unread: Mapping[bytes, Ints]) -> _Header | None:

@@ -84,7 +84,8 @@ _RULED_FRACTION = Pattern(
 )
 _BARE_FRACTION = Pattern(rf"(?<![\w/.:-])(?P<count>{COUNT})/\s*+(?P<length>{COUNT})(?![\w/.:-])")
 _NAME = (
-    r"(?<![\w./@-])(?P<name>(?:(?:(?<=(?:^|[,|])\s{0,60})"
+    r"(?<![\w./@-])(?!(?:nan|inf)\s(?<=^[\d\s./+enaif-]{4,200}))"  # a cell in a row of bare numbers
+    r"(?P<name>(?:(?:(?<=(?:^|[,|])\s{0,60})"
     r"(?:[A-Z][a-z]{1,30}+ (?=[a-z]{1,30}+ loss:)|(?:Avg|Average|Mean) (?=\w{1,30}+ [Ll]oss\b)"
     r"|(?!INFO|DEBUG)[A-Z]{2,8}+ (?=[A-Z][a-z]{1,30}+ Loss ?:)))?"
     r"(?!(?i:info|the|with|and|is|of|at|ms|s|done)\s)(?:[a-z]{1,20}+/(?!(?:s|sec|it|iter|batch|step) ))?"

@@ -18,11 +18,19 @@ _LIMITS = {
     "compile": "Modules inside compiled code have no magnitudes, and replays run them without compiling.",
     "threads": "DataParallel runs its copies in other threads, whose modules have no magnitudes.",
     "graph": "The recorder can't follow steps that run in a CUDA graph, so it saw only those before the "
-    "capture. Record the run with the graph turned off.",
+    "capture.",
     "device": "The GPU reported an error, after which the recorder could read nothing. On the CPU, the same "
     "fault gives an ordinary error at its own line.",
     "operations": "Naming the operation needs torch 2.1 or later.",
 }
+_FROM_OTHER_RANKS = (
+    "No rank's record shows where the value was made. Add the records of any missing ranks. If they are all "
+    "here, check the exchange of gradients: a hook that sends them in float16 can overflow."
+)
+_NOT_IN_A_STEP = (
+    "The record shows no non-finite value in a training step. Check the inputs of code that runs without "
+    "gradients, such as an evaluation or a rollout: the recorder doesn't follow it."
+)
 _PURPOSE = "names the line and the sample, with no change to your code."
 
 
@@ -30,9 +38,12 @@ def record_step(diagnosis: Diagnosis) -> str:
     """The next step for a PyTorch job whose cause is not shown."""
     origin, has_command = diagnosis.origin, bool(record_command(diagnosis))
     if isinstance(origin, RecordedOrigin):
-        return _trace_step(origin, has_command) or "Start from the line of the origin, with the saved batch."
-    if _lost_the_device(diagnosis):
-        return "Record the run again on the CPU, where the failing step can be replayed."
+        if origin.received:
+            return _FROM_OTHER_RANKS
+        batch = ", with the saved batch" if origin.batch_file else ""
+        return _trace_step(origin, has_command) or f"Start from the line of the origin{batch}."
+    if step := _after_a_record(diagnosis):
+        return step
     survey = _survey(diagnosis)
     if has_command:
         step = f"Run it again under `nanpost record`, which {_PURPOSE}"
@@ -56,14 +67,24 @@ def record_command(diagnosis: Diagnosis) -> str:
         return f"nanpost record --stop --trace {origin.step} -- {origin.command}" if is_wanted else ""
     if not diagnosis.causes or diagnosis.shown_cause or not attempt.framework.on_pytorch:
         return ""
-    command = "" if _lost_the_device(diagnosis) else logged_command(attempt)
+    command = "" if _after_a_record(diagnosis) else logged_command(attempt)
     if resume := command and _resume_words(diagnosis):
         command = rerun_with(attempt, Override((resume,))).command
     return command and recorded(command)
 
 
-def _lost_the_device(diagnosis: Diagnosis) -> bool:
-    return any("device" in one.limits for one in diagnosis.judged.attempt.observations_of(Recording))
+def _after_a_record(diagnosis: Diagnosis) -> str:
+    """The step for a failure that was recorded and has no origin. The same command would not find one."""
+    recordings = diagnosis.judged.attempt.observations_of(Recording)
+    topics = {topic for one in recordings for topic in one.limits}
+    if "device" in topics:
+        return "Record the run again on the CPU, where the failing step can be replayed."
+    if "graph" in topics:
+        return "Record the run again with the CUDA graph turned off."
+    is_whole = all(not one.switched_off and one.cut_investigation is None for one in recordings)
+    if diagnosis.failure and recordings and is_whole:
+        return _NOT_IN_A_STEP
+    return ""
 
 
 def _survey(diagnosis: Diagnosis) -> CheckpointSurvey | None:

@@ -103,3 +103,7 @@ def is_at_fault(
     limit = math.log(torch.finfo(origin.dtype).max) * NEAR_LIMIT
     others_are_far = math.log(max(tracer.largest_result, 1.0)) < limit
     return others_are_far and origin.largest_operand > STANDS_OUT * tracer.largest_operand
+
+
+def passes_with_smaller_weights(replayer: Replayer, goal: Goal) -> bool:
+    return bool(replayer.run(goal, Change(weight_factor=min(SMALLER_WEIGHTS))).finite)

@@ -37,8 +37,12 @@ class CallHooks:
             )
             call = compiled if is_compiled else original
             if watcher.tracer is None:
-                return call(module, *args, **kwargs)
-            return watcher.tracer.call_module(call, module, *args, **kwargs)
+                result = call(module, *args, **kwargs)
+            else:
+                result = watcher.tracer.call_module(call, module, *args, **kwargs)
+            if watcher.hooked is not None and module.__dict__.get("_forward_hooks"):
+                watcher.safely(watcher.note_hooked, result)
+            return result
 
         def __call__(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             # The compiler got hold of this function earlier, or compiles one from before the recorder.

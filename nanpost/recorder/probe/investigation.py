@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from .blame import MOST_JOINTLY, STANDS_OUT, Suspects, is_at_fault
+from .blame import MOST_JOINTLY, STANDS_OUT, Suspects, is_at_fault, passes_with_smaller_weights
 from .journal import BATCH_SUFFIX
 from .live import LiveTrace
 from .measuring import HALVES, bad_kinds, dtype_name, largest, worst
 from .models import Name, is_a
 from .operations import Operation
 from .replay import Change, Goal, Replayer
-from .sample_rows import SampleRows, rows_of
+from .sample_rows import SampleRows, lone_observations, rows_of
 from .structures import replaced, tensors_in
 from .tracer import SEES_OPERATIONS, Tracer, first_harmful
 from .training_state import TrainingState
@@ -94,7 +94,7 @@ class Investigation:
             self._replayer.collectives or not self._trouble.reading.has_bad_loss
         ):
             self._origin["received"] = True
-        elif is_exact(self._state, goals):
+        elif is_exact(self._state, goals) and not self._replayer.drew_other_numbers:
             self._note_replay("eager" if "compile" in self._state.limits else "none", True)
         else:
             self._facts["no_replay"] = "the step did something that the recorder can't repeat"
@@ -102,6 +102,7 @@ class Investigation:
 
     def _rows(self, goal: Goal) -> list[SampleRows]:
         found = rows_of(goal, self._state.recent.batches)
+        self._replayer.labels.update((value, ("input", ())) for value in lone_observations(goal))
         for rows in found:
             self._replayer.labels.update(
                 (value, ("input", field.path)) for value, field in rows.fields.items()
@@ -135,6 +136,9 @@ class Investigation:
         )
         if operation and operation.role != "foreign":
             self._describe(operation, goal, tracer)
+        if self._facts["lost_second_moment"] and not self._facts["is_runaway"]:
+            is_overflow = operation is not None and operation.reason == "overflow"
+            self._facts["lost_second_moment"] = is_overflow and passes_with_smaller_weights(replayer, goal)
         if candidates:
             self._save_batch(candidates[0])
         if operation and operation.role == "input":
@@ -173,10 +177,8 @@ class Investigation:
                 self._note_replay("without-samples", True)
                 if times >= STANDS_OUT:
                     self._facts["times_larger"] = times
-                # Oversized steps have made the weights large, and some sample is the first to overflow.
-                is_innocent = (
-                    self._facts["lost_second_moment"] and operation and operation.reason == "overflow"
-                )
+                # After oversized steps, some sample is merely the first to overflow.
+                is_innocent = self._facts["lost_second_moment"]
                 if times >= STANDS_OUT or (
                     not is_innocent and is_at_fault(self._replayer, goal, operation, control)
                 ):

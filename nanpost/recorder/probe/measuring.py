@@ -33,6 +33,14 @@ def local(tensor: Any) -> Any:
     return tensor._values() if tensor.is_sparse else tensor
 
 
+def version_of(tensor: Any) -> int:
+    """It rises with each write into the tensor."""
+    try:
+        return int(tensor._version)
+    except RuntimeError:  # made in inference mode
+        return -1
+
+
 def extremes(tensor: Any) -> tuple[Any, Any]:
     """The lowest and the highest value, or NaN for both. It reads the tensor once, and keeps no graph."""
     tensor = tensor.detach()

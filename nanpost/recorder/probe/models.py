@@ -8,7 +8,7 @@ from typing import Any, Iterable, NamedTuple
 
 import torch
 
-from .measuring import bad_kinds, measurable
+from .measuring import bad_kinds, measurable, version_of
 
 MOST_SEARCHES = 8  # of all objects, for the model that a module is part of; each takes tenths of a second
 MOST_BUFFER_ELEMENTS = 2**20  # a larger buffer is a mask, a table or a queue, and is not copied each step
@@ -150,12 +150,27 @@ class Buffers:
         self._layouts = [
             [(owner, key, buffer.shape) for owner, key, buffer in group] for group in groups.values()
         ]
+        self._versions = [
+            (owner, key, id(buffer), version_of(buffer))
+            for group in groups.values()
+            for owner, key, buffer in group
+        ]
         with torch.no_grad():
             self._copies = [
                 torch.cat([buffer.reshape(-1) for *_, buffer in group]) for group in groups.values()
             ]
         # How many values are non-finite. Some may be so by design, so only a rise means anything.
         self.bad_counts = [(~torch.isfinite(copy)).sum() for copy in self._copies if measurable(copy)]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a buffer was replaced or written to since this copy was made."""
+        for owner, key, identity, version in self._versions:
+            module = owner()
+            buffer = module._buffers[key] if module is not None and key in module._buffers else None
+            if buffer is not None and (id(buffer), version_of(buffer)) != (identity, version):
+                return True
+        return False
 
     @staticmethod
     def slots_of(models: Models) -> list[tuple[Any, str]]:

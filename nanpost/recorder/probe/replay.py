@@ -16,7 +16,8 @@ from .models import Buffers, Models
 from .operations import Operation
 from .standins import StandIns, alone, patched, quietly
 from .structures import replaced, tensors_in
-from .tape import Call, Value
+from .surroundings import put_back
+from .tape import Call, Value, outputs_of
 from .tracer import Tracer
 
 # Other ranks wait meanwhile, and NCCL gives up after ten minutes.
@@ -64,6 +65,7 @@ class Replayer:
         self._host = host  # its `tracer` is told of each module call
         self._deadline = time.monotonic() + MOST_SECONDS
         self.collectives: list[str] = []  # those that were imitated
+        self.drew_other_numbers = False  # from a generator that the script keeps for itself
         self.labels: dict[Value, tuple[str, Any]] = {}
 
     def tracer(self, watched: tuple[Any, ...] | None = None) -> Tracer:
@@ -77,16 +79,21 @@ class Replayer:
         modules = list({id(module): module for module in (*self._models.modules(), *called)}.values())
         stand_ins = StandIns(modules, self._buffers, lambda tensor: _converted(tensor, change))
         settings = _settings(change, self._deadline)
+        arguments = [one for call in goal.calls for one in (*call.arguments[0], *call.arguments[1].values())]
+        around = put_back(modules, arguments, self._note_drawn)
         self._host.is_replaying = True
         try:
-            with quietly(), alone(self.collectives), stand_ins.in_place(self._trained), settings:
+            with around, quietly(), alone(self.collectives), stand_ins.in_place(self._trained), settings:
                 return self._run(goal, change, stand_ins, modules, tracer)
         except Exception as error:
             if goal.error and type(error) is goal.error:
                 return Outcome(False, end=tracer.operations[-1] if tracer and tracer.operations else None)
             return Outcome(None, f"{type(error).__name__}: {str(error).strip()[:160]}".splitlines()[0])
         finally:
-            self._host.tracer, self._host.is_replaying = None, False
+            self._host.tracer, self._host.is_replaying, self._host.hooked = None, False, None
+
+    def _note_drawn(self) -> None:
+        self.drew_other_numbers = True
 
     def _run(
         self, goal: Goal, change: Change, stand_ins: StandIns, modules: list[Any], tracer: Tracer | None
@@ -97,6 +104,7 @@ class Replayer:
                 values[value] = stand_ins.of(value.held)
             elif value.held is not None:
                 values[value] = _fresh(change.data.get(value, value.held), value.foreign, change)
+        _set_carried_state(goal, change)
         if tracer:
             self._label(tracer, values, modules)
         last_use = {value: call for call in goal.calls for value in call.inputs if value not in goal.targets}
@@ -105,7 +113,8 @@ class Replayer:
             for call in goal.calls:
                 if tracer:
                     tracer.caller = call.where
-                outputs = dict(tensors_in(self._run_call(call, values, change)))
+                hooked = self._host.hooked = []
+                outputs = dict(outputs_of(self._run_call(call, values, change), hooked))
                 values.update(
                     (value, outputs[path]) for path, value in call.outputs.items() if path in outputs
                 )
@@ -158,6 +167,14 @@ def label_models(tracer: Tracer, models: Models, modules: list[Any]) -> None:
             for key, tensor in tensors.items():
                 if tensor is not None and "Uninit" not in type(tensor).__name__:
                     tracer.label(tensor, role, models.tensor_name(module, key))
+
+
+def _set_carried_state(goal: Goal, change: Change) -> None:
+    """As it was before the first call that used it. The stand-ins put the present state back."""
+    for call in reversed(goal.calls):
+        for module, key, value in call.carried:
+            if module() is not None:
+                module().__dict__[key] = _fresh(value, False, change)
 
 
 def _converted(tensor: Any, change: Change) -> Any:

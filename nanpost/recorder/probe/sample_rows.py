@@ -108,7 +108,11 @@ def rows_of(goal: Goal, recent: Sequence[Batch]) -> list[SampleRows]:
     own = [value.batch for value in leaves if value.batch]
     loaded = [batch for batch in dict.fromkeys([*own, *reversed(recent)]) if not batch.gathered]
     found = [rows for rows in (_loaded_rows(batch, tensors, batch in own) for batch in loaded) if rows]
-    found = [rows for rows in found if rows.batch in own] or found[:1] or _gathered_rows(tensors)
+    found = (
+        [rows for rows in found if rows.batch in own]
+        or found[:1]
+        or _gathered_rows([value for value in tensors if value not in lone_observations(goal)])
+    )
     return sorted(found, key=lambda rows: -sum(field.tensor.numel() for field in rows.fields.values()))
 
 
@@ -141,6 +145,17 @@ def _loaded_rows(batch: Batch, tensors: list[Value], is_used: bool) -> SampleRow
     return SampleRows(batch, fields)
 
 
+def lone_observations(goal: Goal) -> set[Value]:
+    """Flat vectors that a model takes whole, as a policy does. Their entries are features, not samples."""
+    found = set()
+    for call in goal.calls:
+        if call.is_module and call.inputs:
+            first = next((one for one in call.function.modules() if hasattr(one, "in_features")), None)
+            if first is not None and getattr(call.inputs[0].held, "shape", None) == (first.in_features,):
+                found.add(call.inputs[0])
+    return found
+
+
 def _gathered_rows(tensors: list[Value]) -> list[SampleRows]:
     groups: dict[Any, list[Value]] = {}
     for value in tensors:
@@ -153,6 +168,7 @@ def _gathered_rows(tensors: list[Value]) -> list[SampleRows]:
         )
         for key, values in groups.items()
         if not all(_is_mask(value.held) for value in values)
+        and not (key == 1 and all(value.held.dim() == 1 for value in values))  # a lone number is no sample
     ]
 
 

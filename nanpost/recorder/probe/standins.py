@@ -69,9 +69,6 @@ class StandIns:
     @contextlib.contextmanager
     def in_place(self, trained: list[Any]) -> Iterator[None]:
         saved = [(module, dict(module.__dict__)) for module in self._modules]
-        generators = [
-            (g, g.get_state()) for _, state in saved for g in state.values() if isinstance(g, torch.Generator)
-        ]
         own = [p for module in self._modules for _, p in module._parameters.items() if p is not None]
         gradients = [(p, p.grad) for p in (*own, *trained) if p.is_leaf]
         try:
@@ -87,8 +84,6 @@ class StandIns:
             for module, state in saved:
                 module.__dict__.clear()
                 module.__dict__.update(state)
-            for generator, state in generators:
-                generator.set_state(state)
             for parameter, gradient in gradients:
                 parameter.grad = gradient
 

@@ -15,8 +15,9 @@ import torch
 
 from .ambient import Chance, autocasts
 from .batches import Batch, RecentBatches, is_list_of_samples
+from .carried import Carried, CarriedState
 from .frames import Where, where
-from .measuring import measurable
+from .measuring import measurable, version_of
 from .structures import replaced, tensors_in
 
 MOST_CALLS = 20_000  # older ones are dropped, in a loop that runs long without an optimizer step
@@ -50,6 +51,7 @@ class Call:
     __slots__ = (
         "arguments",
         "autocasts",
+        "carried",
         "chance",
         "function",
         "grad",
@@ -73,6 +75,7 @@ class Call:
         self.grad: bool = torch.is_grad_enabled()
         self.autocasts = autocasts()
         self.chance: Chance | None = None
+        self.carried: list[Carried] = []
         self.training: bool | None = function.training if self.is_module else None
 
     @property
@@ -84,6 +87,16 @@ class Call:
 def habits(name: str) -> tuple[bool, bool]:
     """Whether a torch function writes into its first argument, and whether it draws random numbers."""
     return bool(_WRITES.fullmatch(name)) and name != "requires_grad_", bool(_RANDOM.search(name))
+
+
+def outputs_of(result: Any, hooked: Any) -> list[tuple[tuple[Any, ...], Any]]:
+    """A call's tensors. The outputs of modules with a hook are among them, if the hook kept them."""
+    own = list(tensors_in(result))
+    if not hooked:
+        return own
+    returned = {id(tensor) for _, tensor in own}
+    kept = tensors_in(replaced(hooked, weakref.ref, lambda reference: reference()), (None,))
+    return own + [(path, tensor) for path, tensor in kept if id(tensor) not in returned]
 
 
 def _root(value: Value) -> Value:
@@ -99,6 +112,7 @@ class Tape:
         self._values: dict[int, tuple[Any, Value]] = {}
         self._gradients: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._held_bytes = 0
+        self._carried = CarriedState()
 
     def find(self, tensor: Any) -> Value | None:
         reference, value = self._values.get(id(tensor), (None, None))
@@ -112,7 +126,7 @@ class Tape:
             value = Value(self.position)
             value.foreign = tensor.grad_fn is not None
             value.held = value.original = tensor.detach() if value.foreign else tensor
-            value.version = _version(tensor)
+            value.version = version_of(tensor)
             self._values[id(tensor)] = (weakref.ref(tensor) if value.foreign else None, value)
             if not isinstance(tensor, torch.nn.Parameter):
                 self._belongs(value, self.recent.owner(tensor))
@@ -154,6 +168,7 @@ class Tape:
 
         if call.is_module:
             args = [self._samples(call, argument) for argument in args]
+            call.carried = self._carried.before_call(function) if call.grad else []
         call.arguments = replaced((args, dict(kwargs)), torch.Tensor, note, depth=-2)
         writes, is_random = (False, True) if opaque else habits(name)
         if is_random:
@@ -195,13 +210,13 @@ class Tape:
         target.version = -1
         return False
 
-    def finish(self, call: Call, result: Any, first_argument: Any = None) -> None:
+    def finish(self, call: Call, result: Any, first_argument: Any = None, hooked: Any = ()) -> None:
         if call.writes is not None:
             result = first_argument if result is None else result
         elif result is first_argument and result is not None:
             return  # `to`, `float` or `contiguous`, with nothing to do
         derived = any(value.derived for value in call.inputs)
-        for path, tensor in tensors_in(result):
+        for path, tensor in outputs_of(result, hooked):
             value = call.outputs[path] = Value(self.position)
             value.derived = derived
             shares = call.writes is not None or tensor._base is not None or call.name in ("detach", "data")
@@ -231,17 +246,10 @@ class Tape:
         self._held_bytes = 0
 
 
-def _version(tensor: Any) -> int:
-    try:
-        return int(tensor._version)
-    except RuntimeError:  # made in inference mode
-        return -1
-
-
 def was_overwritten(value: Value) -> bool:
     """Whether an outside tensor has changed since the step used it, in a way that the tape didn't see."""
     is_original = value.held is value.original and isinstance(value.held, torch.Tensor)
-    return is_original and value.version >= 0 and _version(value.held) != value.version
+    return is_original and value.version >= 0 and version_of(value.held) != value.version
 
 
 def calls_for(targets: Iterable[Value], calls: list[Call]) -> list[Call]:

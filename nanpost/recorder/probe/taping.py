@@ -101,14 +101,17 @@ class Taper:
         call = safely(self._begin_opaque, function, name, args, kwargs)
         window = self._state.window
         measures = call is not None and (call.grad or (window.trained and call.training))
+        hooked = self._state.hooked = []
         try:
             result = self.run_in(IN_MODEL if measures else PAUSED, run, *args, **kwargs)
         except Exception as error:
             if measures:
                 safely(self._host.failed_in, call, error)
             raise
+        finally:
+            self._state.hooked = None
         if call is not None:
-            safely(self._finish_opaque, call, result, measures)
+            safely(self._finish_opaque, call, result, measures, hooked)
         return result
 
     def _begin_opaque(self, function: Any, name: str, args: Any, kwargs: Any) -> Call | None:
@@ -124,10 +127,10 @@ class Taper:
         self._state.window.evaluated |= not torch.is_grad_enabled()
         return call
 
-    def _finish_opaque(self, call: Call, result: Any, measures: bool) -> None:
+    def _finish_opaque(self, call: Call, result: Any, measures: bool, hooked: list[Any]) -> None:
         if measures and call.is_module:
             self.measure(call.function, result)
-        self._finish(call, result, None)
+        self._finish(call, result, None, hooked)
 
     def measure(self, module: Any, output: Any) -> None:
         number = self._state.table.number(module)
@@ -204,8 +207,8 @@ class Taper:
             call = self._tape.maker(call.inputs[0])
         return call is not None and _SIGNALS_TROUBLE.get(call.name) is result
 
-    def _finish(self, call: Call, result: Any, first_argument: Any) -> None:
-        self._tape.finish(call, result, first_argument)
+    def _finish(self, call: Call, result: Any, first_argument: Any, hooked: Any = ()) -> None:
+        self._tape.finish(call, result, first_argument, hooked)
         window = self._state.window
         for path, value in call.outputs.items():
             if value.scalar is not None:

@@ -6,6 +6,7 @@ import math
 import os
 import platform
 import time
+import weakref
 from typing import Any, Callable
 
 import torch
@@ -15,6 +16,7 @@ from .journal import Journal
 from .models import Buffers, Models
 from .options import Options
 from .replay import Goal
+from .structures import tensors_in
 from .tape import Tape, calls_for
 from .tracer import Tracer
 from .updates import Watched
@@ -37,6 +39,7 @@ class TrainingState:
         self.loss_sites: set[Any] = set()  # the calls whose results have been given to backward()
         self.tracer: Tracer | None = None  # while a replay or `--trace` follows the operations
         self.is_replaying = False
+        self.hooked: list[Any] | None = None  # during a taped call: the outputs of modules that have a hook
         self.limits: set[str] = set()
         self._journal: Journal | None = None
 
@@ -74,6 +77,13 @@ class TrainingState:
         if topic not in self.limits:
             self.limits.add(topic)
             self.journal.event("limit", topic=topic)
+
+    def note_hooked(self, output: Any) -> None:
+        """A real step keeps no activation alive."""
+        if self.hooked is not None:
+            self.hooked.append(
+                [one if self.is_replaying else weakref.ref(one) for _, one in tensors_in(output)]
+            )
 
     def newly_bad_modules(self, reading: Reading) -> list[int]:
         return [

@@ -43,6 +43,7 @@ class Watcher(TrainingState):
         self.incidents = Incidents(self, self.live)
         self._rows = StepRows(self)
         self._buffer_slots: list[Any] = []
+        self._is_between_steps = False
 
     def safely(self, action: Callable[..., Any], *args: Any) -> Any:
         """Runs the recorder's own code, which must never end the training."""
@@ -97,6 +98,10 @@ class Watcher(TrainingState):
             self.taper.switch_on()
 
     def meet(self, module: Any) -> None:
+        if self._is_between_steps:
+            self._is_between_steps = False
+            if self.buffers.is_outdated:  # as by a schedule, or the averaging of a teacher
+                self.buffers = Buffers(self._buffer_slots)
         self._add_model(module)
         if torch.is_grad_enabled():
             self.live.begin()
@@ -171,7 +176,7 @@ class Watcher(TrainingState):
                 watched.history.append((reading.loss or 0.0, peak, reading.norm(f"weights{watched.number}")))
             watched.update = Update(optimizer, self.step, watched.update is None, not bad_gradients)
         self.live.end(is_clean)
-        self.buffers = buffers
+        self.buffers, self._is_between_steps = buffers, is_clean
         self.step += 1
         # With several optimizers, a later one's loss may be computed from this one's forward pass.
         alone = (

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from nanpost.model import Floats
+
 from .row_formats import COUNT, EPOCH, ParsedRows, column_in_order, in_order
 
 FEWEST_PASSES = 3
@@ -13,6 +15,7 @@ JUMP_BACK = 1.3
 SAME_START = 0.02  # untrained classifiers all begin this near the log of the number of classes
 FAR_BACK, MOSTLY = 3, 0.6  # noise seldom triples a loss, so not at this share of the starts
 EDGE_ROWS = 3
+ROWS_OF_A_LAUNCH, LEARNT = 10, 2  # with only two passes, the first must show that the loss halved
 
 
 def falls_only_at_launches(group: list[ParsedRows], commands: list[float]) -> bool:
@@ -44,9 +47,11 @@ def passes_are_epochs(group: list[ParsedRows]) -> bool:
 def each_pass_begins_anew(group: list[ParsedRows]) -> bool:
     """A search over settings trains one model in each pass. They begin at one loss, or far above the last."""
     starts = np.flatnonzero(np.diff(in_order(group, COUNT)[1]) < 0) + 1
-    if len(starts) + 1 < FEWEST_PASSES or not all(one.losses for one in group):
+    if not len(starts) or not all(one.losses for one in group):
         return False
     losses = column_in_order(group)
+    if len(starts) + 1 < FEWEST_PASSES:
+        return _is_untrained_again(losses, int(starts[0]))
     ends = losses[starts - 1]
     jumps = (losses[starts] > FAR_BACK * ends) & (ends > 0)
     if jumps.sum() > max(FEWEST_PASSES, MOSTLY * np.isfinite(ends).sum()):
@@ -54,3 +59,11 @@ def each_pass_begins_anew(group: list[ParsedRows]) -> bool:
     is_like_first = np.abs(losses - losses[0]) <= SAME_START * abs(losses[0])
     has_moved = ~(np.abs(losses - losses[0]) <= (JUMP_BACK - 1) * abs(losses[0]))
     return bool(is_like_first[starts].all() and has_moved[starts - 1].any())
+
+
+def _is_untrained_again(losses: Floats, start: int) -> bool:
+    """A model that had learnt is back at its first loss, as when a second launch adds to the same log."""
+    if start < ROWS_OF_A_LAUNCH:
+        return False
+    is_like_first = losses[0] / JUMP_BACK <= losses[start] <= losses[0] * JUMP_BACK
+    return bool(is_like_first and 0 < LEARNT * losses[start - EDGE_ROWS : start].max() <= losses[start])

@@ -132,7 +132,9 @@ def test_a_spike_from_nearly_zero_that_ends_small_has_recovered(result):
 @pytest.mark.parametrize(("second_length", "attempts"), [(30, 1), (90, 2)])
 def test_passes_of_different_lengths_are_separate_trainings(result, second_length, attempts):
     logged = (
-        f"Iteration {n}/{end} loss: {3 / n}\n" for end in (30, second_length) for n in range(1, end + 1)
+        f"Iteration {n}/{end} loss: {3 / (done + n)}\n"
+        for done, end in ((0, 30), (30, second_length))
+        for n in range(1, end + 1)
     )
     assert result("".join(logged))["attempt"] == attempts
 
@@ -370,3 +372,14 @@ def test_the_type_of_a_loaded_model_is_that_of_its_weights(result):
     text = "Loaded model from ./base, dtype=torch.float16\n"
     text += "Namespace(optim='adamw_torch', adam_epsilon=1e-08, fp16=False)\n"
     assert result(text + rows([2.3, NAN], every=1))["causes"][0]["id"] == "optimizer-setup"
+
+
+@pytest.mark.parametrize(("second_start", "launches"), [(10.8, 2), (3.2, 1)])
+def test_a_second_pass_that_begins_untrained_is_a_new_launch(result, second_start, launches):
+    def one_pass(start):
+        return "".join(
+            f"step:{n}/40 train_loss:{3 + (start - 3) * 0.8 ** (n - 1):.4f}\n" for n in range(1, 41)
+        )
+
+    found = result(one_pass(10.9) + one_pass(second_start))
+    assert (found["verdict"], len(found["attempts"])) == ("healthy", launches)

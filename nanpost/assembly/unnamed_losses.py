@@ -29,10 +29,15 @@ def name_terms(attempt: Attempt) -> None:
             if (
                 sounds_like_term(series.name)
                 and not guess_role(series.name).is_loss
-                and np.isnan(series.values).all()
+                and _is_nan_until_used(series.values)
             ):
                 series.role = Role.OTHER
     _name_by_sum(attempt)
+
+
+def _is_nan_until_used(values: Floats) -> bool:
+    is_nan = np.isnan(values)
+    return bool(is_nan[0] and not is_nan[is_nan.sum() :].any())
 
 
 def _name_by_sum(attempt: Attempt) -> None:

@@ -54,7 +54,8 @@ def when_of_message(attempt: Attempt, first: NonFinite, copies: list[NonFinite])
 
 def _last_recorded(attempt: Attempt) -> int | None:
     """A record has every step, where the console around the message has only some."""
-    files = {one.place.file for one in attempt.observations_of(Recording) if not one.switched_off}
+    recordings = attempt.observations_of(Recording)
+    files = {one.place.file for one in recordings if one.has_ended or "device" in one.limits}
     recorded = (series for series in attempt.losses if files.intersection(series.files))
     return max((int(series.steps[-1]) for series in recorded), default=None)
 

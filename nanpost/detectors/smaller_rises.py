@@ -46,7 +46,7 @@ def smaller_rise(attempt: Attempt, curve: LogCurve) -> Episode | None:
         return None
     if len(curve) < 2 * MANY_ROWS:
         rise = _thrown_at_the_start(attempt, curve)
-        is_shown = len(curve) > MANY_ROWS and _begins_with_a_mean(attempt, curve)
+        is_shown = len(curve) > MANY_ROWS and _jumps_from_a_mean(attempt, curve)
         if rise and rise.lasting and (rise.rise >= EXPLOSION or is_shown):
             return rise
         spike = _spike_in_smooth_loss(attempt, curve) if _is_excerpt_with_norm(attempt, curve) else None
@@ -198,7 +198,7 @@ def _thrown_at_the_start(attempt: Attempt, curve: LogCurve) -> Episode | None:
     if first > END_ROWS or end - first < END_ROWS:
         return None
     peak = first + int(height[first:end].argmax())
-    least = ABOVE_START if _begins_with_a_mean(attempt, curve) else SPIKE
+    least = ABOVE_START if _jumps_from_a_mean(attempt, curve) else SPIKE
     never_returns = height[first:].min() - start >= least  # then no noise explains the first row
     # Nor does it if most validations are that high too.
     is_confirmed = any(
@@ -211,9 +211,10 @@ def _thrown_at_the_start(attempt: Attempt, curve: LogCurve) -> Episode | None:
     return Episode(curve, first, peak, end - 1, factor_of(height[peak] - start), end == len(curve), False)
 
 
-def _begins_with_a_mean(attempt: Attempt, curve: LogCurve) -> bool:
-    """A mean of the first steps has little noise, and may hold a part of the rise already."""
-    return attempt.unit == "iteration" and curve.series.smoothing.kind == "mean" and curve.step(0) > 1
+def _jumps_from_a_mean(attempt: Attempt, curve: LogCurve) -> bool:
+    """A mean of the first steps has little noise, so a jump from it is real. A ramp takes several rows."""
+    is_mean = attempt.unit == "iteration" and curve.series.smoothing.kind == "mean" and curve.step(0) > 1
+    return is_mean and bool(curve.height[1] - curve.height[0] >= ABOVE_START)
 
 
 def _lost_progress(attempt: Attempt, curve: LogCurve) -> Episode | None:

@@ -15,7 +15,7 @@ JUMP_BACK = 1.3
 SAME_START = 0.02  # untrained classifiers all begin this near the log of the number of classes
 FAR_BACK, MOSTLY = 3, 0.6  # noise seldom triples a loss, so not at this share of the starts
 EDGE_ROWS = 3
-ROWS_OF_A_LAUNCH, LEARNT = 10, 2  # with only two passes, the first must show that the loss halved
+ROWS_OF_A_LAUNCH, LEARNT = 10, 2  # with only two passes, each must show that the loss halved
 
 
 def falls_only_at_launches(group: list[ParsedRows], commands: list[float]) -> bool:
@@ -62,8 +62,11 @@ def each_pass_begins_anew(group: list[ParsedRows]) -> bool:
 
 
 def _is_untrained_again(losses: Floats, start: int) -> bool:
-    """A model that had learnt is back at its first loss, as when a second launch adds to the same log."""
-    if start < ROWS_OF_A_LAUNCH:
+    """A model that had learnt is back at its first loss, and learns again. A collapsed one would not."""
+    passes = losses[:start], losses[start:]
+    if min(map(len, passes)) < ROWS_OF_A_LAUNCH:
         return False
-    is_like_first = losses[0] / JUMP_BACK <= losses[start] <= losses[0] * JUMP_BACK
-    return bool(is_like_first and 0 < LEARNT * losses[start - EDGE_ROWS : start].max() <= losses[start])
+    begins = [float(np.median(one[:EDGE_ROWS])) for one in passes]
+    has_learnt = 0 < LEARNT * np.median(passes[0][-ROWS_OF_A_LAUNCH // 2 :]) <= min(begins)
+    learns_again = 0 < LEARNT * np.median(passes[1][-ROWS_OF_A_LAUNCH // 2 :]) <= begins[1]
+    return bool(has_learnt and learns_again and max(begins) <= JUMP_BACK * min(begins))

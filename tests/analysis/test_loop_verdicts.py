@@ -368,12 +368,6 @@ def test_a_huge_first_loss_counts_although_the_explosion_is_logged_for_long(resu
     assert result(rows(losses, every=1))["causes"][0]["id"] == "bad-init"
 
 
-def test_the_type_of_a_loaded_model_is_that_of_its_weights(result):
-    text = "Loaded model from ./base, dtype=torch.float16\n"
-    text += "Namespace(optim='adamw_torch', adam_epsilon=1e-08, fp16=False)\n"
-    assert result(text + rows([2.3, NAN], every=1))["causes"][0]["id"] == "optimizer-setup"
-
-
 @pytest.mark.parametrize(("second_start", "launches"), [(10.8, 2), (3.2, 1)])
 def test_a_second_pass_that_begins_untrained_is_a_new_launch(result, second_start, launches):
     def one_pass(start):
@@ -383,3 +377,24 @@ def test_a_second_pass_that_begins_untrained_is_a_new_launch(result, second_star
 
     found = result(one_pass(10.9) + one_pass(second_start))
     assert (found["verdict"], len(found["attempts"])) == ("healthy", launches)
+
+
+def test_a_collapse_at_the_second_pass_is_no_new_launch(result):
+    first = "".join(f"step {n}/40 loss {0.3 + 2 * 0.8 ** (n - 1):.4f}\n" for n in range(1, 41))
+    second = "".join(f"step {n}/40 loss {2.3 + n % 3 / 1000}\n" for n in range(1, 41))
+    found = result(first + second)
+    assert (found["verdict"], len(found["attempts"])) == ("unstable", 1)
+
+
+def test_rows_under_an_evaluations_header_are_not_training_rows(result):
+    text = "".join(
+        f"  Epoch    lr  seg_loss\n   {n}/50  0.01  {loss}: 100%|##| 80/80 [00:09<00:00,  8.1it/s]\n"
+        f"  Epoch  images  mAP\n   {n}/50     500  0.4: 100%|##| 10/10 [00:01<00:00,  8.1it/s]\n"
+        for n, loss in enumerate([1.33, 1.26, 1.21, NAN], 1)
+    )
+    failure = result(text)["failure"]
+    assert (failure["earliest"], failure["latest"]) == (241, 320)
+
+
+def test_a_term_that_is_nan_until_it_is_switched_on(result):
+    assert result(rows(LEVEL, train_contrastive=[NAN] * 12 + LEVEL[12:]))["verdict"] == "healthy"

@@ -199,8 +199,10 @@ EXAMPLES = {
     # Messages
     "numpy-warning": warned("crop.py:12: RuntimeWarning: invalid value encountered in log"),
     "numpy-warning-in-loss": warned("losses.py:12: RuntimeWarning: divide by zero encountered in log"),
-    "log-of-zero-while-learning": "net.py:12: RuntimeWarning: divide by zero encountered in log\n"
-    + loop([2.0, 1.5, NAN, NAN, NAN, NAN], acc=[0.6, 0.7, 0.72, 0.75, 0.77, 0.8]),
+    "zero-times-log": warned(
+        "net.py:12: RuntimeWarning: divide by zero encountered in log\n"
+        "net.py:12: RuntimeWarning: invalid value encountered in multiply"
+    ),
     "even-growth": loop([*(1500 * 40.0**n for n in range(9)), INF]),
     "empty-tensor": loop(SUDDEN) + "advantages: tensor([], device='cuda:0')\n",
     "numpy-overflow": warned("net.py:12: RuntimeWarning: overflow encountered in matmul"),

@@ -228,19 +228,12 @@ def analyzed(tmp_path):
     return lambda text: nanpost.analyze(write(tmp_path, {"log.txt": text}))
 
 
-@pytest.mark.parametrize(
-    ("after", "learns"),
-    [
-        ([0.72, 0.75, 0.77, 0.8], True),
-        ([0.1, 0.1, 0.1, 0.1], False),
-        ([0.9, 0.9, 0.9, 0.9], False),  # it names the commonest class
-        ([0.66, 0.62, 0.6, 0.57], False),  # a running mean that decays
-    ],
-)
-def test_only_a_rising_accuracy_shows_that_the_weights_are_unharmed(analyzed, after, learns):
-    text = "net.py:12: RuntimeWarning: divide by zero encountered in log\n"
-    text += loop([2.0, 1.5, *[NAN] * 4], acc=[0.6, 0.7, *after])
-    assert ("singular-log-of-zero" in fired(analyzed, text)) is learns
+def test_a_log_of_zero_and_a_product_on_another_line_are_no_cross_entropy(analyzed):
+    text = warned(
+        "prepare.py:12: RuntimeWarning: divide by zero encountered in log\n"
+        "prepare.py:40: RuntimeWarning: invalid value encountered in multiply"
+    )
+    assert analyzed(text).causes[0].id == "bad-data"
 
 
 def test_an_empty_tensor_among_finite_rows_is_routine(analyzed):

@@ -117,7 +117,7 @@ RULES = rules_of(
             messages.numpy_warning_is_in_loss,
             messages.numpy_warning_is_in_optimizer,
             messages.numpy_warning_is_overflow,
-            other_series.went_on_learning,
+            messages.numpy_took_zero_times_log,
         ],
     ),
     Rule(

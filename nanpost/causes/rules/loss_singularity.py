@@ -52,13 +52,14 @@ RULES = rules_of(
     ),
     first_of(
         Rule(
-            "singular-log-of-zero",
-            weight=DECISIVE,
+            "singular-zero-times-log",
+            weight=STRONG + SOME,
             group=Group.MESSAGE,
-            needs=[other_series.went_on_learning, messages.numpy_took_log_of_zero],
-            text="NumPy took the log of 0 at {caller:code}. The model went on learning, so that is in the "
-            "formula of the loss.",
-            example="log-of-zero-while-learning",
+            needs=[messages.numpy_took_zero_times_log],
+            text="At {caller:code} NumPy took the log of 0, and multiplying the result gave NaN. "
+            "A hand-written cross-entropy does that when a probability rounds to 0.",
+            example="zero-times-log",
+            unless=[course.grew],
         ),
         Rule(
             "singular-numpy-warning",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nanpost.causes.rules.rule import Group, Rule, first_of, rules_of, where
 from nanpost.causes.scoring import DECISIVE, SLIGHT, SOME, STRONG
-from nanpost.causes.signs import course, failed_losses, messages, other_series, rate, repetition, setup
+from nanpost.causes.signs import course, failed_losses, messages, rate, repetition, setup
 from nanpost.causes.signs.failed_losses import one_kind_failed
 from nanpost.causes.signs.sign import where_set
 from nanpost.events import Site
@@ -73,8 +73,8 @@ _COURSE = (
             weight=STRONG + SOME,
             group=Group.GROWTH,
             needs=[course.grew_by_one_factor],
-            text="The loss grew to about {factor:times} its value in every row. It does so when each update "
-            "overshoots the minimum by the same share.",
+            text="The loss grew to about {factor:times} its value in each of the first rows. It does so "
+            "when each update overshoots the minimum by the same share.",
             example="even-growth",
         ),
         Rule(
@@ -129,14 +129,6 @@ _COURSE = (
             needs=[course.gradient_stayed_finite],
             text="The gradient norm stays finite while the loss is NaN, so the weights are not harmed.",
             example="finite-gradient",
-        ),
-        Rule(
-            "lr-went-on-learning",
-            weight=-STRONG,
-            group=Group.GRADIENT,
-            needs=[other_series.went_on_learning],
-            text="{name:code} went on rising, from {first} to {last}, so the weights are not harmed.",
-            example="log-of-zero-while-learning",
         ),
         Rule(
             "lr-first-gradient-nan",

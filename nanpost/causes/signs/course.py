@@ -25,6 +25,7 @@ HUGE_FOR_A_RECIPE = 30  # the stock detectors begin below 10
 SMALL_LR = 2e-4
 FIRST_ROW_WITHIN = 50  # steps
 FEW_ROWS = 10
+FIRST_UPDATES = 10  # a loss that explodes within these never trained
 EVEN_ROWS, EVEN_SHARE = 5, 0.1  # rises in a row whose logs differ by at most this share of their size
 CONFIDENT = 5  # a loss that has fallen this many times belongs to a model whose outputs may saturate
 
@@ -135,7 +136,7 @@ def only_row_exploded(case: Case) -> Seen | None:
 
 def _exploded_at_once(case: Case) -> bool:
     loss = case.attempt.main_loss
-    return bool(loss and case.growth and not (loss.values[:FEW_ROWS] < EXPLODED).all())
+    return bool(loss and case.growth and not (loss.values[loss.steps <= FIRST_UPDATES] < EXPLODED).all())
 
 
 def huge_first_loss(case: Case) -> Seen | None:

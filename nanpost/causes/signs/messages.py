@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from pathlib import PureWindowsPath
 
 import numpy as np
@@ -18,6 +19,7 @@ from nanpost.wording.patterns import lazy_pattern
 # a NaN can wait in a buffer of samples for a row or two.
 ROWS_AFTER_WARNING = 3
 _LOG_OF_ZERO = "divide by zero encountered in log"
+_NAN_PRODUCT = "invalid value encountered in multiply"
 _RATE = r"(?:self\.)?\b(?:lr|learning_rate)\b"  # alone, `lr` may be a low-resolution image
 _IN_UPDATE = lazy_pattern(rf"(?i)optimi[sz]er|{_RATE} ?\*|\* ?{_RATE}|-=? ?\(?{_RATE} ?/")
 _IN_LOSS = lazy_pattern(r"(?i)loss(?!less|y)|cost|criteri|entropy")
@@ -108,12 +110,15 @@ def some_samples_failed(case: Case) -> Seen | None:
 
 
 def empty_tensor_at_the_failure(case: Case) -> Seen | None:
-    """One that is printed all through a run with finite losses is routine."""
+    """One among finite losses is routine, and one long after the failure may be its effect."""
     loss, found = case.attempt.main_loss, case.remark(Hint.EMPTY_TENSOR)
     if found is None or case.failure is None or (loss and loss.files != (found.place.file,)):
         return None
-    finite_after = np.isfinite(loss.values[loss.positions > found.place.position]).any() if loss else False
-    return None if finite_after else Seen(found.place, detail=found.detail)
+    if loss:
+        is_finite, is_above = np.isfinite(loss.values), loss.positions < found.place.position
+        if is_finite[~is_above].any() or (~is_finite[is_above]).sum() > ROWS_AFTER_WARNING:
+            return None
+    return Seen(found.place, detail=found.detail)
 
 
 def _numpy_warning(case: Case) -> Remark | None:
@@ -127,11 +132,13 @@ def numpy_warning(case: Case) -> Seen | None:
     return Seen(found.place, detail=found.detail, caller=f"{found.frame.file}:{found.frame.line}")
 
 
-def numpy_took_log_of_zero(case: Case) -> Seen | None:
-    """Anywhere in the attempt: stderr may be saved out of order, and a NaN doesn't cause this warning."""
-    for found in case.attempt.events_of(Remark):
-        if found.hint is Hint.NUMPY_WARNING and found.frame and found.detail.startswith(_LOG_OF_ZERO):
-            return Seen(found.place, caller=f"{found.frame.file}:{found.frame.line}")
+def numpy_took_zero_times_log(case: Case) -> Seen | None:
+    """Anywhere in the attempt: stderr may be saved out of order, and a NaN doesn't cause these warnings."""
+    warnings = [one for one in case.attempt.events_of(Remark) if one.hint is Hint.NUMPY_WARNING]
+    for log, product in pairwise(warnings if case.failure else ()):
+        is_pair = log.detail.startswith(_LOG_OF_ZERO) and product.detail.startswith(_NAN_PRODUCT)
+        if is_pair and log.frame and log.frame == product.frame:
+            return Seen(log.place, caller=f"{log.frame.file}:{log.frame.line}")
     return None
 
 

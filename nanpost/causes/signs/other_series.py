@@ -9,7 +9,6 @@ import numpy as np
 
 from nanpost.causes.case import Case
 from nanpost.causes.signs.sign import Seen, Sign
-from nanpost.events import Site
 from nanpost.model import Floats, Role, Series
 from nanpost.wording.patterns import lazy_pattern
 
@@ -18,9 +17,6 @@ SHRUNK, NEARLY_LOWEST = 20, 1.5  # the smallest of many values is noisy
 EVEN = 0.05  # falls that differ by this share differ only by rounding
 LARGEST_HALF, NEAR_LIMIT = 65504, 3  # the logged steps seldom include the very last one before the overflow
 MOST_ROWS_AHEAD = 20  # a NaN that the losses were unaffected by for more rows is no part of them
-ROWS_OF_LEARNING = 3  # scores that are logged beside a non-finite loss; fewer may be a stale mean
-WELL_TRAINED = 0.5  # a lower accuracy may be that of a guess
-_ACCURACY = lazy_pattern(r"(?i)(?<![a-z])acc(?:uracy)?(?![a-z])")
 _FROM_THE_DATA = lazy_pattern(r"(?i)reward|(?<![a-z])(?:rew|returns?|inputs?|targets?|labels?|obs)(?![a-z])")
 # Such as `target_q`, `label_acc` and the `rewards/chosen` of preference training.
 _FROM_THE_MODEL = lazy_pattern(
@@ -135,21 +131,4 @@ def no_targets_counted(case: Case) -> Seen | None:
         is_zero = series.steps[row] == failure.latest and series.values[row] == 0
         if is_zero and (not row or series.values[row - 1] > 0) and _COUNTS_TARGETS.fullmatch(series.name):
             return _seen(series, row)
-    return None
-
-
-def went_on_learning(case: Case) -> Seen | None:
-    """An accuracy rises to a new best after the loss failed. That of a broken model stands still."""
-    failure = case.failure
-    if failure is None or failure.latest is None or failure.site is not Site.LOSS or case.growth:
-        return None
-    for series in case.attempt.with_role(Role.OTHER, Role.EVALUATION):
-        after = series.values[series.steps >= failure.latest]
-        if not _ACCURACY.search(series.name) or len(after) < ROWS_OF_LEARNING or not np.isfinite(after).all():
-            continue
-        first, second = after[: len(after) // 2], after[len(after) // 2 :]
-        best_before = series.values[series.steps < failure.latest].max(initial=0)
-        is_high = after.min() > WELL_TRAINED * (100 if after.max() > 1 else 1)
-        if is_high and second.mean() > max(best_before, first.mean()) and after[-1] > after[0]:
-            return Seen(series.place(len(series) - 1), name=series.name, first=after[0], last=after[-1])
     return None

@@ -31,8 +31,7 @@ _IN_FLOAT16 = Pattern(
     rf"|(?:dtypes?|precision|autocast|amp)[ :=(]{{1,3}}{_FLOAT16})"
 )
 _OF_THE_WEIGHTS = Pattern(
-    r"(?i)\b(?:weights|pure|(?:model|param\w*)(?: with)?[ _.]dtype|(?:cast|convert)\w* \w*model"
-    r"|model(?: \S+)? loaded|load(?:ed|ing) (?:the |base )?model)"
+    r"(?i)\b(?:weights|pure|(?:model|param\w*)(?: with)?[ _.]dtype|(?:cast|convert)\w* \w*model)"
 )
 _MIXED = Pattern(r"(?i)\b(?:amp|autocast|mixed|master|fp32|float32|scal(?:er|e)|lora)")
 _BFLOAT16 = Pattern(r"(?i)\b(?:bf16|bfloat16)\b")

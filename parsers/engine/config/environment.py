@@ -20,6 +20,7 @@ _COMMON_ROWS = (
 )
 _COMMON_PACKAGES = ("torch", "pytorch", "deepspeed")
 _NO_GPU = Pattern(r"^(?:GPU|CUDA) available:? (?:No\b|False|.{1,20} used: False)")
+_ENTRY = r"\w{1,20} \d[\w.+]{0,20}"  # in a line that lists the system: `Ubuntu 20.04, PyTorch 1.8.1`
 _TABLE_LINES = 70
 _HARDWARE = Messages()
 
@@ -38,9 +39,8 @@ def messages(trainers: Sequence[Trainer]) -> list[Message]:
         r"(?:==|:? v?)(\d{1,2}\.\d[\w.+]{0,30})(?: \(\w{1,5}\))?"
         r"(?: [\w.]{1,60}_\d{1,4}(?: [\w/-]{1,30})?)?$",  # conda adds the build and the channel
     )(_version)
-    # One entry in a line that lists the system.
     found.on(
-        "torch ", r"(?i)^(?:[\w. ]{1,30}\d, ){0,4}((?:py)?torch) v?(\d\.\d[\w.+]{0,20})(?=, |(?<=, .{1,40})$)"
+        "torch ", rf"(?i)^(?:{_ENTRY}, ){{0,4}}((?:py)?torch) (\d\.\d[\w.+]{{0,20}})(?:, {_ENTRY}){{0,4}}$"
     )(_version)
     return [*found, *_HARDWARE]
 

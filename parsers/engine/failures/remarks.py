@@ -32,6 +32,8 @@ _NEW_BY_DESIGN = lazy_pattern(
 _NOT_TRAINING = lazy_pattern(
     r"(?i)sklearn|scipy|matplotlib|pandas|pycocotools|numpy/|metric(?!.?learn)|(?<![a-z])eval|plot|visual"
 )
+# An empty tensor of such a name is the result of a search, or what a broken model predicts.
+_FOUND_NOTHING = lazy_pattern(r"(?i)nan|inf|bad|invalid|pred|det|score|keep|out|result")
 _METRIC_SOURCE = lazy_pattern(
     r"(?i)(?<![a-z])(?:m?iou|dice|acc|accuracy|precision|recall|f1|psnr|tp)(?![a-z])"
 )
@@ -112,5 +114,5 @@ def _resumed(match: Match, line: Line) -> Iterator[Record]:
 
 @MESSAGES.on("tensor([]", r"(?<![\w.])(?P<name>[A-Za-z_]\w{0,40})'?(?::? | ?= ?)tensor\(\[\][,)]")
 def _empty_tensor(match: Match, line: Line) -> Iterator[Record]:
-    if not is_source(line):
+    if not is_source(line) and not _FOUND_NOTHING.search(match["name"]):
         yield Remark(*line.stamp, hint=Hint.EMPTY_TENSOR, detail=match["name"])

@@ -86,7 +86,7 @@ class AlignedTables:
                 held_out = len(above.split()) == 1 and is_held_out(above)
                 self._header = _Header(_COMMENT_MARK.sub(r"\1 ", text), held_out)
                 self._names, self._last = [], position
-            elif position - self._last > LONGEST_GAP:
+            elif position - self._last > LONGEST_GAP or (self._header and _heads_other_rows(text)):
                 self._header = None
             elif self._header and position not in known and (row := self._row(self._header, text)):
                 rows[tuple(row)].append([position, *row.values()])
@@ -153,6 +153,12 @@ def _is_header(line: str) -> bool:
     is_padded = "  " in text or "\t" in text  # if not, the counter must come first
     has_counter = bool(named_counters(dict.fromkeys(words if is_padded else words[:1])))
     return has_counter and any(guess_role(word).is_loss or is_objective(word) for word in words)
+
+
+def _heads_other_rows(text: str) -> bool:
+    """A padded header without a training loss, such as that of an evaluation."""
+    is_padded = "  " in text.strip() and _HEADER.fullmatch(text)
+    return bool(is_padded and named_counters(dict.fromkeys(text.split()[:1])))
 
 
 def _names(header: _Header, cells: list[tuple[int, int]]) -> list[str]:

@@ -261,6 +261,8 @@ def _within_epochs(
         )
         if row_format.first_epoch is None and epochs.min() > 1:
             note += " The first epoch is assumed to be number 1."
+        elif row_format.framework is None and first == 0 < epochs.min():
+            note += " The first epoch is assumed to be number 0."
     else:
         is_new = np.diff(indices, prepend=0) < 0 if counter == COUNT else indices * 0
         epochs, first = np.cumsum(_wraps(indices, lengths) if len(lengths) else is_new).astype(float), 0

@@ -398,3 +398,11 @@ def test_rows_under_an_evaluations_header_are_not_training_rows(result):
 
 def test_a_term_that_is_nan_until_it_is_switched_on(result):
     assert result(rows(LEVEL, train_contrastive=[NAN] * 12 + LEVEL[12:]))["verdict"] == "healthy"
+
+
+def test_the_amp_switch_of_mmengine_without_its_config(result):
+    text = "python tools/train.py configs/net.py --amp\n" + "".join(
+        f"04/06 09:20:36 - mmengine - INFO - Iter(train) [ {50 * n}/15000]  lr: 5.1e-04  loss: {loss}\n"
+        for n, loss in enumerate([*LEVEL, NAN], 1)
+    )
+    assert result(text)["causes"][0]["id"] == "mixed-precision"

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from logs import write
 from loops import analyze_rows
 
 import nanpost
@@ -185,3 +186,30 @@ def test_epochs_out_of_a_total_with_a_bar_after_the_cells(result, bad):
     found = result(text)
     assert (found["failure"]["earliest"], found["failure"]["latest"]) == (241, 320)
     assert found["first_nonfinite"] == ["iou_loss"]
+
+
+def test_a_table_whose_step_is_not_its_first_column(result):
+    text = "acc           epoch         loss          step          step_time\n" + "".join(
+        f"{0.5 + n / 100:<14.10f}{n * 0.37:<14.10f}{loss:<14.10f}{n * 300:<14}0.7351310678\n"
+        for n, loss in enumerate([2.1, 1.7, 1.5, 1.4, float("nan"), float("nan")])
+    )
+    failure = result(text)["failure"]
+    assert (failure["earliest"], failure["latest"]) == (901, 1200)
+
+
+def test_a_step_that_is_printed_behind_a_bar(result):
+    text = "".join(
+        f"  {n}%|#   | {n * 500}/50000 [15:05<20:29:07,  2.68it/s]"
+        f"train iter {n * 500}\nloss: {loss}\nlr: 0.001\n"
+        for n, loss in enumerate([6.1, 4.7, 4.2, "nan", "nan"])
+    )
+    failure = result(text)["failure"]
+    assert (failure["earliest"], failure["latest"]) == (1001, 1500)
+
+
+def test_an_error_comes_after_the_last_row_of_a_file_that_is_ahead_of_the_console(tmp_path):
+    console = "".join(f"step {step} loss {2 - step / 1000}\n" for step in (100, 200, 300))
+    console += "RuntimeError: Function 'PowBackward0' returned nan values in its 0th output.\n"
+    table = "step,loss\n" + "".join(f"{step},{2 - step / 1000}\n" for step in range(10, 371, 10))
+    failure = nanpost.analyze(write(tmp_path, {"train.log": console, "metrics.csv": table})).failure
+    assert (failure.earliest, failure.latest) == (371, 380)

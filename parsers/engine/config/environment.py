@@ -89,7 +89,7 @@ def _gpu_first_on_line(match: Match, line: Line) -> Iterator[Record]:
     ("libcublas.so", "libcudart.so", "CUDA used to build", "version of CUDA", "cudatoolkit"),
     r"(?:[Ss]uccessfully opened (?:CUDA|dynamic) library libcu(?:blas|dart)\.so\."
     r"|CUDA used to build \w{1,20}: |Installed version of CUDA(?: and cuDNN)?: (?:CUDA )?"
-    r"|^(?:\[conda\] |- )?cudatoolkit[ =])"
+    r"|(?:^(?:\[conda\] |- )?|\d, )cudatoolkit[ =])"
     r"(\d{1,2}\.\d)(?!\d)",
 )
 def _cuda(match: Match, line: Line) -> Iterator[Record]:
@@ -124,7 +124,7 @@ def _no_gpu(match: Match, line: Line) -> Iterator[Record]:
 @_HARDWARE.on(
     "mps",
     r"(?i)(?:\bdevice\b[\w ,=:>()-]{0,20}|using )['\"]?mps\b(?! (?:is )?(?:not )?(?:avail"
-    r"|built))(?! ?(?:['\"] )?if)|\(mps\), used: True",
+    r"|built))(?! ?(?:['\"] )?if)|\(mps\), used: True|\d MPS \(Apple",
 )
 def _on_apple_gpu(match: Match, line: Line) -> Iterator[Record]:
     yield Remark(*line.stamp, hint=Hint.APPLE_GPU)

@@ -48,6 +48,7 @@ _DEEPXDE_ROW = lazy_pattern(rf"\d{{1,12}} +{_TERMS} +{_TERMS} +\[")
 _DEEPXDE_HEADER = "Step  Train loss  Test loss  Test metric"
 _BAR = lazy_pattern(r": +\d{1,3}%[^/]{0,300}?\s(\d{1,9})/(\d{1,9}) \[.*")
 _OUT_OF = lazy_pattern(r"(\d{1,9})/\d{1,9}")
+_FIRST_CELL = lazy_pattern(r"\d+(?:[./]\d+)?")
 _SHORT_NAMES = {"#": "step", "E": "epoch"}
 
 
@@ -93,7 +94,8 @@ class AlignedTables:
                 self._last, self.has_rows = position, True
         for names, members in rows.items():
             table = np.array(members)
-            counters = {**named_counters(dict.fromkeys(names)), COUNT: COUNT, LENGTH: LENGTH}
+            counters = {**named_counters(dict.fromkeys(names))}
+            counters |= {name: name for name in (COUNT, LENGTH) if name in names}
             add_table(FORMAT, counters, table[:, 0], names, table[:, 1:], self._tables)
 
     def _row(self, header: _Header, text: str) -> dict[str, float] | None:
@@ -101,7 +103,7 @@ class AlignedTables:
             text = "\t".join(map(_first_value, text.split("\t")))
         bar = _BAR.search(text)
         cells = list(_CELL.finditer(text[: bar.start()] if bar else text))
-        if len(cells) < 2 or not _done(cells[0][0]).isdigit():
+        if len(cells) < 2 or not _FIRST_CELL.fullmatch(cells[0][0]):
             return None
         names = self._names or _names(header, [cell.span() for cell in cells])
         if len(names) != len(cells):
@@ -111,7 +113,9 @@ class AlignedTables:
         values = {name: _value(cell) for name, cell in named.items() if not _NO_VALUE.fullmatch(cell)}
         row = {name: value for name, value in values.items() if value is not None}
         counters = named_counters(row)
-        if len(row) < len(values) or not counters or not all(row[name].is_integer() for name in counters):
+        # Beside a step, the epoch may be a fraction.
+        whole = [name for name, counter in counters.items() if counter != EPOCH] or list(counters)
+        if len(row) < len(values) or not counters or not all(row[name].is_integer() for name in whole):
             return None
         self._names = names
         if bar and set(counters.values()) == {EPOCH}:

@@ -138,6 +138,7 @@ _WORD = lazy_pattern(r"[A-Za-z]{2,}")
 _OF_ANOTHER_ACTIVITY = lazy_pattern(
     r"(?i)%\||\dit \[|sav|checkpoint|ckpt|resum|load|eval|val|test|start|total|max|warm"
 )
+_BAR_BEFORE = lazy_pattern(r"^\s*\d{1,3}%\|[^\]]{1,400}\](?=\w)")  # a print goes on where the bar ended
 _COUNTER_NAME = lazy_pattern(r"(?i)epoch|ep|(?:global_)?steps?|iters?|iteration|itr?|batch|updates?|of")
 _SOURCE_FILES = (".py", ".cc", ".cpp", ".cu", ".lua")
 _FRACTION_WITHIN = 26  # characters after the epoch; further on, it may be a count of right answers
@@ -240,6 +241,8 @@ def _second_count(line: str, start: int, found: list[Field]) -> list[Field]:
 def _is_a_heading(text: str, found: list[Field]) -> bool:
     """A step on a line of its own, above its values."""
     has_step = any(field.name != EPOCH for field in found)
+    if not any(field.name == BAR for field in found):
+        text = _BAR_BEFORE.sub("", text)
     return has_step and len(_WORD.findall(text)) <= _MOST_IN_HEADING and not _OF_ANOTHER_ACTIVITY.search(text)
 
 

@@ -162,6 +162,8 @@ def _precision(lookup: Lookup, setup: Setup) -> None:
         put(setup, Key.PRECISION, wrapper, "fp32" if is_full else "bf16" if "bf" in dtype else "fp16")
     elif old or (hook and "Fp16" in str(hook.value)):
         put(setup, Key.PRECISION, old or hook, "fp16")
+    elif (switch := lookup.exact("amp")) and switch.value is True:  # without the config that it changed
+        put(setup, Key.PRECISION, switch, "fp16")
 
 
 def _options(values: dict[str, str]) -> Override:

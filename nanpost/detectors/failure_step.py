@@ -104,10 +104,9 @@ def _between_rows(attempt: Attempt, loss: Series, first: NonFinite, copies: list
         earliest = None if attempt.start is None else min(attempt.start, step)
         return When(earliest, step, f"No message states it. It came before the progress line for {step}.")
     last = next((e.step_before for e in copies if e.step_before is not None), int(loss.steps[-1]))
-    if first.fatal and not first.rows_after and first.place.file not in loss.files:
-        last = max(
-            last, int(loss.steps[-1]) if np.isfinite(loss.values).all() else last
-        )  # the console may lag
+    ends_console = first.fatal and not first.rows_after and first.place.file not in loss.files
+    if ends_console and np.isfinite(loss.values).all():  # a table may be ahead of the console
+        last = max(last, int(loss.steps[-1]))
     if first.fatal and _gradient_failed_at(attempt, last):
         reasoning = f"No message states it, but the gradient norm was non-finite in the last row, for {last}."
         return When(last, last + 1, reasoning)

@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -139,3 +140,46 @@ def test_the_same_command_is_not_advised_for_a_nan_that_the_record_does_not_show
         fit(mlp(), loader(*table()))
     (tmp_path / "console.log").write_text("RuntimeError: probability tensor contains either `inf`, `nan`\n")
     assert "without gradients" in nanpost.analyze(tmp_path).next_step
+
+
+def test_a_hook_that_is_removed_before_the_loss_is_computed(tmp_path):
+    x, y = table()
+    x[BAD] = 0
+    model = nn.Sequential(nn.Linear(6, 6, bias=False), mlp())
+
+    def features(inputs):
+        kept = []
+        with model[0].register_forward_hook(lambda _, __, out: kept.append(out)):
+            model(inputs)
+        return kept[0]
+
+    def loss(feature, _):
+        return (feature / feature.norm(dim=1, keepdim=True)).mean()  # origin
+
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    recorded(tmp_path, fit, features, loader(x, y), loss, optimizer).check("bad-data", [BAD], op="div")
+
+
+def test_a_buffer_that_the_script_spoils_between_steps_is_reported(tmp_path):
+    model = mlp()
+    model.register_buffer("average", torch.zeros(3))
+
+    def batches():
+        for step, batch in enumerate(loader(*table())):
+            model.average.add_(math.nan if step == 5 else 1)
+            yield batch
+
+    result = recorded(tmp_path, fit, model, batches())
+    assert result.origin["step"] == 5
+    assert (result.origin["phase"], result.diagnosis.shown_cause) == ("forward", None)
+
+
+def test_a_generator_that_the_model_is_not_given_is_not_set_back(tmp_path):
+    """Another thread may be drawing batches from it."""
+    shared, draws = random.Random(1), Counter()
+    model = mlp()
+    model[0].register_forward_pre_hook(lambda *_: draws.update([shared.random()]))
+    x, y = table()
+    x[BAD] = math.nan
+    recorded(tmp_path, fit, model, loader(x, y))
+    assert set(draws.values()) == {1}

@@ -40,8 +40,8 @@ class CallHooks:
                 result = call(module, *args, **kwargs)
             else:
                 result = watcher.tracer.call_module(call, module, *args, **kwargs)
-            if watcher.hooked is not None and module.__dict__.get("_forward_hooks"):
-                watcher.safely(watcher.note_hooked, result)
+            if watcher.hooked is not None and watcher.hooked.wants(module):
+                watcher.safely(watcher.hooked.add, module, result)
             return result
 
         def __call__(module: Any, /, *args: Any, **kwargs: Any) -> Any:

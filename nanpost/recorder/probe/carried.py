@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import torch
 
+from .measuring import bad_kinds
 from .structures import replaced, tensors_in
 
-MOST_ELEMENTS = 2**20  # kept for one call; what is larger is more often a saved activation than a state
+MOST_ELEMENTS = 2**22  # kept in one step; the smallest first, as large ones are mostly weights or activations
 
 
 class Carried(NamedTuple):
@@ -17,14 +18,25 @@ class Carried(NamedTuple):
     key: str
     value: Any  # as it was before the call
 
+    def was_spoiled(self) -> bool:
+        """Whether it holds NaN now. A cache that has grown is left alone: it goes with a stored length."""
+        held = getattr(self.module(), "__dict__", {}).get(self.key)
+        now, before = ([tensor for _, tensor in tensors_in(one)] for one in (held, self.value))
+        is_alike = not before or [one.shape for one in now] == [one.shape for one in before]
+        return is_alike and any("nan" in bad_kinds(one) for one in now)
+
 
 class CarriedState:
     """Searching every attribute is slow, so that is done at ever longer intervals."""
 
     def __init__(self) -> None:
+        self._room = MOST_ELEMENTS
         self._slots: weakref.WeakKeyDictionary[Any, tuple[int, list[tuple[Any, str]]]] = (
             weakref.WeakKeyDictionary()
         )
+
+    def begin_step(self) -> None:
+        self._room = MOST_ELEMENTS
 
     def before_call(self, model: Any) -> list[Carried]:
         if type(model).__hash__ is None:
@@ -39,11 +51,10 @@ class CarriedState:
             ]
         self._slots[model] = (calls + 1, slots)
         kept: list[Carried] = []
-        room = MOST_ELEMENTS
         present = (Carried(module, key, getattr(module(), "__dict__", {}).get(key)) for module, key in slots)
         for one in sorted((one for one in present if one.value is None or _is_state(one.value)), key=_size):
-            room -= _size(one)
-            if room >= 0:
+            if _size(one) <= self._room:
+                self._room -= _size(one)
                 kept.append(one._replace(value=replaced(one.value, torch.Tensor, torch.Tensor.detach)))
         return kept
 

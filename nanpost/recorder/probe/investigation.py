@@ -36,7 +36,7 @@ class Investigation:
     def __init__(self, state: TrainingState, live: LiveTrace, trouble: Trouble) -> None:
         self._state, self._live, self._trouble = state, live, trouble
         trained = [weight for watched in state.optimizers.values() for weight in watched.weights()]
-        self._replayer = Replayer(state.models, state.buffers, trained, state)
+        self._replayer = Replayer(state.models, state.set_buffers or state.buffers, trained, state)
         self._watched = trouble.watched or next(iter(state.optimizers.values()), None)
         self._replays: list[dict[str, Any]] = []
         self._facts: dict[str, Any] = {}
@@ -257,6 +257,11 @@ class Investigation:
     def _describe(self, operation: Operation, goal: Goal | None, tracer: Tracer) -> None:
         origin, place = self._origin, operation.where
         origin["value"] = worst(operation.kinds)
+        if (
+            not operation.raw and operation.role == "buffer"
+        ):  # the script wrote it, and the step didn't use it
+            self._facts["bad_buffer"] = operation.tensor
+            return
         if not operation.raw and not operation.module:  # a tensor from outside the step
             origin["phase"] = "input"
             self._facts["field"] = ".".join(map(str, operation.tensor or ())) or None

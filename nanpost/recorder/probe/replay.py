@@ -11,13 +11,14 @@ from typing import Any, Iterator, Mapping, NamedTuple
 import torch
 
 from .ambient import autocast_as, reseed
+from .hooked_outputs import HookedOutputs
 from .measuring import HALVES, bad_kinds, local
 from .models import Buffers, Models
 from .operations import Operation
 from .standins import StandIns, alone, patched, quietly
 from .structures import replaced, tensors_in
 from .surroundings import put_back
-from .tape import Call, Value, outputs_of
+from .tape import Call, Value
 from .tracer import Tracer
 
 # Other ranks wait meanwhile, and NCCL gives up after ten minutes.
@@ -104,7 +105,7 @@ class Replayer:
                 values[value] = stand_ins.of(value.held)
             elif value.held is not None:
                 values[value] = _fresh(change.data.get(value, value.held), value.foreign, change)
-        _set_carried_state(goal, change)
+        _mend_carried_state(goal, change)
         if tracer:
             self._label(tracer, values, modules)
         last_use = {value: call for call in goal.calls for value in call.inputs if value not in goal.targets}
@@ -113,8 +114,8 @@ class Replayer:
             for call in goal.calls:
                 if tracer:
                     tracer.caller = call.where
-                hooked = self._host.hooked = []
-                outputs = dict(outputs_of(self._run_call(call, values, change), hooked))
+                hooked = self._host.hooked = HookedOutputs(call.hooked)
+                outputs = dict(hooked.beside(self._run_call(call, values, change)))
                 values.update(
                     (value, outputs[path]) for path, value in call.outputs.items() if path in outputs
                 )
@@ -169,12 +170,11 @@ def label_models(tracer: Tracer, models: Models, modules: list[Any]) -> None:
                     tracer.label(tensor, role, models.tensor_name(module, key))
 
 
-def _set_carried_state(goal: Goal, change: Change) -> None:
+def _mend_carried_state(goal: Goal, change: Change) -> None:
     """As it was before the first call that used it. The stand-ins put the present state back."""
-    for call in reversed(goal.calls):
-        for module, key, value in call.carried:
-            if module() is not None:
-                module().__dict__[key] = _fresh(value, False, change)
+    for carried in (carried for call in goal.calls for carried in call.carried):
+        if carried.was_spoiled():
+            carried.module().__dict__[carried.key] = _fresh(carried.value, False, change)
 
 
 def _converted(tensor: Any, change: Change) -> Any:

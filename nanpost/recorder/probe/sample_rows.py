@@ -151,9 +151,17 @@ def lone_observations(goal: Goal) -> set[Value]:
     for call in goal.calls:
         if call.is_module and call.inputs:
             first = next((one for one in call.function.modules() if hasattr(one, "in_features")), None)
-            if first is not None and getattr(call.inputs[0].held, "shape", None) == (first.in_features,):
+            if first is not None and _is_a_vector(call.inputs[0], first.in_features, goal):
                 found.add(call.inputs[0])
     return found
+
+
+def _is_a_vector(value: Value, width: int, goal: Goal) -> bool:
+    """A batch of ids or time steps may have that length too, but then other tensors have as many rows."""
+    if value.batch or getattr(value.held, "shape", None) != (width,) or not value.held.is_floating_point():
+        return False
+    shapes = (other.held.shape for other in goal.leaves if isinstance(other.held, torch.Tensor))
+    return not any(len(shape) > 1 and shape[0] == width for shape in shapes)
 
 
 def _gathered_rows(tensors: list[Value]) -> list[SampleRows]:

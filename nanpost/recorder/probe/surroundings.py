@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import pickle
 import random
 import sys
@@ -17,8 +18,8 @@ from .structures import MOST_ITEMS, children
 @contextlib.contextmanager
 def put_back(modules: list[Any], arguments: Iterable[Any], on_drawn: Callable[[], None]) -> Iterator[None]:
     """`on_drawn` is called if the code drew from a generator of its own, whose earlier state is not known."""
-    held = [*arguments, *user_variables(), *(one for module in modules for one in module.__dict__.values())]
-    generators = [(one, state) for one in held if (state := _state_of(one)) is not None]
+    own = [*arguments, *(one for module in modules for one in module.__dict__.values())]
+    generators = [(one, state) for one in (*own, *user_variables()) if (state := _state_of(one)) is not None]
     hooks = [hook for module in modules for hook in _hooks_of(module)]
     collections = [(one, one.copy()) for hook in hooks for one in _reached_by(hook) if _is_collection(one)]
     try:
@@ -26,8 +27,9 @@ def put_back(modules: list[Any], arguments: Iterable[Any], on_drawn: Callable[[]
     finally:
         for generator, state in generators:
             if _state_of(generator) != state:
-                _set_state(generator, state)
                 on_drawn()
+                if any(generator is one for one in own):  # from another, a loader's thread may have drawn
+                    _set_state(generator, state)
         for collection, content in collections:
             if [id(one) for _, one in children(collection)] != [id(one) for _, one in children(content)]:
                 collection.clear()
@@ -66,8 +68,8 @@ def _hooks_of(module: Any) -> list[Any]:
 
 def _reached_by(hook: Any) -> list[Any]:
     """What the hook's code names, and what those things hold."""
-    function = getattr(hook, "func", hook)  # of functools.partial
-    near = [getattr(function, "__self__", function), *getattr(hook, "args", ())]
+    function, given = (hook.func, hook.args) if isinstance(hook, functools.partial) else (hook, ())
+    near = [getattr(function, "__self__", function), *given]
     for cell in getattr(function, "__closure__", None) or ():
         with contextlib.suppress(ValueError):  # it is not filled yet
             near.append(cell.cell_contents)

@@ -17,6 +17,7 @@ from .ambient import Chance, autocasts
 from .batches import Batch, RecentBatches, is_list_of_samples
 from .carried import Carried, CarriedState
 from .frames import Where, where
+from .hooked_outputs import HookedOutputs
 from .measuring import measurable, version_of
 from .structures import replaced, tensors_in
 
@@ -55,6 +56,7 @@ class Call:
         "chance",
         "function",
         "grad",
+        "hooked",
         "inputs",
         "name",
         "outputs",
@@ -76,6 +78,7 @@ class Call:
         self.autocasts = autocasts()
         self.chance: Chance | None = None
         self.carried: list[Carried] = []
+        self.hooked: frozenset[int] = frozenset()  # the ids of the modules in it that have a forward hook
         self.training: bool | None = function.training if self.is_module else None
 
     @property
@@ -87,16 +90,6 @@ class Call:
 def habits(name: str) -> tuple[bool, bool]:
     """Whether a torch function writes into its first argument, and whether it draws random numbers."""
     return bool(_WRITES.fullmatch(name)) and name != "requires_grad_", bool(_RANDOM.search(name))
-
-
-def outputs_of(result: Any, hooked: Any) -> list[tuple[tuple[Any, ...], Any]]:
-    """A call's tensors. The outputs of modules with a hook are among them, if the hook kept them."""
-    own = list(tensors_in(result))
-    if not hooked:
-        return own
-    returned = {id(tensor) for _, tensor in own}
-    kept = tensors_in(replaced(hooked, weakref.ref, lambda reference: reference()), (None,))
-    return own + [(path, tensor) for path, tensor in kept if id(tensor) not in returned]
 
 
 def _root(value: Value) -> Value:
@@ -210,13 +203,16 @@ class Tape:
         target.version = -1
         return False
 
-    def finish(self, call: Call, result: Any, first_argument: Any = None, hooked: Any = ()) -> None:
+    def finish(
+        self, call: Call, result: Any, first_argument: Any = None, hooked: HookedOutputs | None = None
+    ) -> None:
         if call.writes is not None:
             result = first_argument if result is None else result
         elif result is first_argument and result is not None:
             return  # `to`, `float` or `contiguous`, with nothing to do
         derived = any(value.derived for value in call.inputs)
-        for path, tensor in outputs_of(result, hooked):
+        call.hooked = hooked.modules if hooked else frozenset()
+        for path, tensor in hooked.beside(result) if hooked else tensors_in(result):
             value = call.outputs[path] = Value(self.position)
             value.derived = derived
             shares = call.writes is not None or tensor._base is not None or call.name in ("detach", "data")
@@ -244,6 +240,7 @@ class Tape:
         kept = self._values.items() if self.calls else ()
         self._values = {key: entry for key, entry in kept if entry[1].position >= position}
         self._held_bytes = 0
+        self._carried.begin_step()
 
 
 def was_overwritten(value: Value) -> bool:

@@ -11,6 +11,7 @@ import torch
 from .ambient import is_compiling, is_ordinary
 from .frames import where
 from .gathering import GATHERS, Gatherer
+from .hooked_outputs import HookedOutputs
 from .measuring import measurable
 from .models import is_a
 from .replay import Goal
@@ -101,7 +102,7 @@ class Taper:
         call = safely(self._begin_opaque, function, name, args, kwargs)
         window = self._state.window
         measures = call is not None and (call.grad or (window.trained and call.training))
-        hooked = self._state.hooked = []
+        hooked = self._state.hooked = HookedOutputs()
         try:
             result = self.run_in(IN_MODEL if measures else PAUSED, run, *args, **kwargs)
         except Exception as error:
@@ -127,7 +128,7 @@ class Taper:
         self._state.window.evaluated |= not torch.is_grad_enabled()
         return call
 
-    def _finish_opaque(self, call: Call, result: Any, measures: bool, hooked: list[Any]) -> None:
+    def _finish_opaque(self, call: Call, result: Any, measures: bool, hooked: HookedOutputs) -> None:
         if measures and call.is_module:
             self.measure(call.function, result)
         self._finish(call, result, None, hooked)
@@ -207,7 +208,9 @@ class Taper:
             call = self._tape.maker(call.inputs[0])
         return call is not None and _SIGNALS_TROUBLE.get(call.name) is result
 
-    def _finish(self, call: Call, result: Any, first_argument: Any, hooked: Any = ()) -> None:
+    def _finish(
+        self, call: Call, result: Any, first_argument: Any, hooked: HookedOutputs | None = None
+    ) -> None:
         self._tape.finish(call, result, first_argument, hooked)
         window = self._state.window
         for path, value in call.outputs.items():

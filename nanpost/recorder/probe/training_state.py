@@ -6,17 +6,16 @@ import math
 import os
 import platform
 import time
-import weakref
 from typing import Any, Callable
 
 import torch
 
 from .batches import RecentBatches
+from .hooked_outputs import HookedOutputs
 from .journal import Journal
 from .models import Buffers, Models
 from .options import Options
 from .replay import Goal
-from .structures import tensors_in
 from .tape import Tape, calls_for
 from .tracer import Tracer
 from .updates import Watched
@@ -34,12 +33,13 @@ class TrainingState:
         self.tape = Tape(self.recent)
         self.window = Window(0)
         self.optimizers: dict[int, Watched] = {}
-        self.buffers = Buffers([])  # as they were when this step began
+        self.buffers = Buffers([])  # as they were at the last update
+        self.set_buffers: Buffers | None = None  # as this step began, if the script has changed them since
         self.unbounded_modules: set[int] = set()  # whose output was non-finite in a clean step
         self.loss_sites: set[Any] = set()  # the calls whose results have been given to backward()
         self.tracer: Tracer | None = None  # while a replay or `--trace` follows the operations
         self.is_replaying = False
-        self.hooked: list[Any] | None = None  # during a taped call: the outputs of modules that have a hook
+        self.hooked: HookedOutputs | None = None  # during a taped call, or its replay
         self.limits: set[str] = set()
         self._journal: Journal | None = None
 
@@ -77,13 +77,6 @@ class TrainingState:
         if topic not in self.limits:
             self.limits.add(topic)
             self.journal.event("limit", topic=topic)
-
-    def note_hooked(self, output: Any) -> None:
-        """A real step keeps no activation alive."""
-        if self.hooked is not None:
-            self.hooked.append(
-                [one if self.is_replaying else weakref.ref(one) for _, one in tensors_in(output)]
-            )
 
     def newly_bad_modules(self, reading: Reading) -> list[int]:
         return [

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any, Iterator
 
+import torch
+
 from .ambient import draws_unseen
 from .measuring import bad_kinds
 from .models import Buffers
@@ -81,4 +83,7 @@ def is_exact(state: TrainingState, goals: list[Goal]) -> bool:
     touched = state.window.changed_gradients or len(goals) > 1
     unseen = any(value.foreign or was_overwritten(value) for goal in goals for value in goal.leaves)
     unseen = unseen or any(map(draws_unseen, state.models.modules()))
-    return not (unseen or (touched and goals[0].backward) or goals[0].allows_inf)
+    # A replay gives no gradient to a plain tensor, and doesn't hold an evaluation that changed the buffers.
+    trained = (weight for watched in state.optimizers.values() for weight in watched.weights())
+    unseen = unseen or not all(isinstance(weight, torch.nn.Parameter) for weight in trained)
+    return not (unseen or goals[0].spoiled_buffers or (touched and goals[0].backward) or goals[0].allows_inf)

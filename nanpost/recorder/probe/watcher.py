@@ -101,7 +101,7 @@ class Watcher(TrainingState):
         if self._is_between_steps:
             self._is_between_steps = False
             if self.buffers.is_outdated:  # as by a schedule, or the averaging of a teacher
-                self.buffers = Buffers(self._buffer_slots)
+                self.set_buffers = Buffers(self._buffer_slots)
         self._add_model(module)
         if torch.is_grad_enabled():
             self.live.begin()
@@ -110,6 +110,7 @@ class Watcher(TrainingState):
         if self.models.meet(module):
             self._buffer_slots = Buffers.slots_of(self.models)
             self.buffers = Buffers(self._buffer_slots, keeping=self.buffers)
+            self.set_buffers = self.set_buffers and Buffers(self._buffer_slots, keeping=self.set_buffers)
             self.live.label_weights()
 
     def fetched(self, batch: Batch) -> None:
@@ -147,7 +148,7 @@ class Watcher(TrainingState):
             self.window.losses = []
             if reading.has_bad_loss:
                 self.incidents.count_bad_step()
-                self.buffers = buffers
+                self.buffers, self.set_buffers = buffers, None
                 self._next_window(self.tape.position + 1, keeps_backwards=True)
 
     def before_update(self, optimizer: Any, scaler: Any = None) -> None:
@@ -176,7 +177,7 @@ class Watcher(TrainingState):
                 watched.history.append((reading.loss or 0.0, peak, reading.norm(f"weights{watched.number}")))
             watched.update = Update(optimizer, self.step, watched.update is None, not bad_gradients)
         self.live.end(is_clean)
-        self.buffers, self._is_between_steps = buffers, is_clean
+        self.buffers, self.set_buffers, self._is_between_steps = buffers, None, is_clean
         self.step += 1
         # With several optimizers, a later one's loss may be computed from this one's forward pass.
         alone = (

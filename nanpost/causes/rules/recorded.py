@@ -40,7 +40,7 @@ _CONCLUSIONS = {
         "optimizer-setup",
         SHOWN,
         "Adam keeps its average of squared gradients in float16, where it fell to 0 for some weights. Their "
-        "steps were over 100 times the learning rate.",
+        "steps can then be far larger than the learning rate.",
     ),
     Conclusion.BAD_UPDATE: (
         "optimizer-setup",

@@ -257,9 +257,7 @@ class Investigation:
     def _describe(self, operation: Operation, goal: Goal | None, tracer: Tracer) -> None:
         origin, place = self._origin, operation.where
         origin["value"] = worst(operation.kinds)
-        if (
-            not operation.raw and operation.role == "buffer"
-        ):  # the script wrote it, and the step didn't use it
+        if not operation.raw and operation.role == "buffer":  # written by the script, and not used
             self._facts["bad_buffer"] = operation.tensor
             return
         if not operation.raw and not operation.module:  # a tensor from outside the step

@@ -108,11 +108,10 @@ def rows_of(goal: Goal, recent: Sequence[Batch]) -> list[SampleRows]:
     own = [value.batch for value in leaves if value.batch]
     loaded = [batch for batch in dict.fromkeys([*own, *reversed(recent)]) if not batch.gathered]
     found = [rows for rows in (_loaded_rows(batch, tensors, batch in own) for batch in loaded) if rows]
-    found = (
-        [rows for rows in found if rows.batch in own]
-        or found[:1]
-        or _gathered_rows([value for value in tensors if value not in lone_observations(goal)])
-    )
+    found = [rows for rows in found if rows.batch in own] or found[:1]
+    if not found:
+        lone = lone_observations(goal)
+        found = _gathered_rows([value for value in tensors if value not in lone])
     return sorted(found, key=lambda rows: -sum(field.tensor.numel() for field in rows.fields.values()))
 
 
@@ -147,21 +146,22 @@ def _loaded_rows(batch: Batch, tensors: list[Value], is_used: bool) -> SampleRow
 
 def lone_observations(goal: Goal) -> set[Value]:
     """Flat vectors that a model takes whole, as a policy does. Their entries are features, not samples."""
+    # A batch of ids or time steps may have the same length, but then other tensors have as many rows.
+    tensors = (value.held for value in goal.leaves if isinstance(value.held, torch.Tensor))
+    batch_sizes = {len(tensor) for tensor in tensors if tensor.dim() > 1}
     found = set()
     for call in goal.calls:
         if call.is_module and call.inputs:
             first = next((one for one in call.function.modules() if hasattr(one, "in_features")), None)
-            if first is not None and _is_a_vector(call.inputs[0], first.in_features, goal):
+            if first is not None and _is_a_vector(call.inputs[0], first.in_features):
                 found.add(call.inputs[0])
-    return found
+    return {value for value in found if len(value.held) not in batch_sizes}
 
 
-def _is_a_vector(value: Value, width: int, goal: Goal) -> bool:
-    """A batch of ids or time steps may have that length too, but then other tensors have as many rows."""
-    if value.batch or getattr(value.held, "shape", None) != (width,) or not value.held.is_floating_point():
-        return False
-    shapes = (other.held.shape for other in goal.leaves if isinstance(other.held, torch.Tensor))
-    return not any(len(shape) > 1 and shape[0] == width for shape in shapes)
+def _is_a_vector(value: Value, width: int) -> bool:
+    return (
+        not value.batch and getattr(value.held, "shape", None) == (width,) and value.held.is_floating_point()
+    )
 
 
 def _gathered_rows(tensors: list[Value]) -> list[SampleRows]:

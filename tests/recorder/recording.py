@@ -36,6 +36,25 @@ def mlp(*middle):
     return nn.Sequential(nn.Linear(6, 16), *middle, nn.ReLU(), nn.Linear(16, 1), nn.Flatten(0))
 
 
+class Root(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = nn.Linear(6, 6, bias=False)
+
+    def forward(self, x):
+        return self.inner(x).square().sqrt()  # origin
+
+
+def zero_row():
+    x, y = table()
+    x[BAD] = 0
+    return loader(x, y)
+
+
+def ratio(out, y):
+    return ((out - y) / y).abs().mean()  # origin
+
+
 def fit(model, batches, loss_of=F.mse_loss, optimizer=None, epochs=1):
     optimizer = optimizer or torch.optim.SGD(model.parameters(), lr=0.01)
     for _ in range(epochs):

@@ -4,7 +4,23 @@ import math
 import warnings
 
 import pytest
-from recording import BAD, BATCH, F, Result, fit, launch, loader, mlp, nn, recorded, table, torch
+from recording import (
+    BAD,
+    BATCH,
+    F,
+    Result,
+    Root,
+    fit,
+    launch,
+    loader,
+    mlp,
+    nn,
+    ratio,
+    recorded,
+    table,
+    torch,
+    zero_row,
+)
 from torch.utils.checkpoint import checkpoint
 
 import nanpost
@@ -42,10 +58,6 @@ def from_the_device(x, y):
         yield x[rows], y[rows]
 
 
-def ratio(out, y):
-    return ((out - y) / y).abs().mean()  # origin
-
-
 @pytest.mark.parametrize("batches", [from_pinned_workers, from_another_stream, from_the_device])
 @pytest.mark.parametrize("value", [0, math.nan])
 def test_a_sample_is_followed_to_the_device(tmp_path, batches, value):
@@ -55,15 +67,6 @@ def test_a_sample_is_followed_to_the_device(tmp_path, batches, value):
     result.check("bad-data", [BAD], phase="loss" if value == 0 else "input")
 
 
-class Root(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.inner = nn.Linear(6, 6, bias=False)
-
-    def forward(self, x):
-        return self.inner(x).square().sqrt()  # origin
-
-
 class Rooted(nn.Module):
     def __init__(self, call=lambda module, x: module(x)):
         super().__init__()
@@ -71,12 +74,6 @@ class Rooted(nn.Module):
 
     def forward(self, x):
         return self.head(self.call(self.root, x))
-
-
-def zero_row():
-    x, y = table()
-    x[BAD] = 0
-    return loader(x, y)
 
 
 CALLS = {

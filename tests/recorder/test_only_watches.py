@@ -8,7 +8,7 @@ import weakref
 
 import numpy as np
 import pytest
-from recording import BAD, BATCH, F, Result, fit, loader, mlp, nn, recorded, table, torch
+from recording import BAD, BATCH, F, Result, Root, fit, loader, mlp, nn, recorded, table, torch, zero_row
 from torch.utils.checkpoint import checkpoint
 
 import nanpost
@@ -244,21 +244,6 @@ def test_stop_raises_in_a_notebook_and_prints_the_finding(tmp_path, capsys):
         fit(model, loader(x, y), optimizer=optimizer)
     assert len(Result(tmp_path).entries("step")) == BAD // BATCH + 1
     assert f"index {BAD}, row" in capsys.readouterr().err
-
-
-class Root(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.inner = nn.Linear(6, 6, bias=False)
-
-    def forward(self, x):
-        return self.inner(x).square().sqrt()  # origin
-
-
-def zero_row():
-    x, y = table()
-    x[BAD] = 0
-    return loader(x, y)
 
 
 @pytest.mark.parametrize("reentrant", [False, True])

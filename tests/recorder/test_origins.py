@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from recording import BAD, BATCH, SAMPLES, DataLoader, F, fit, loader, mlp, nn, recorded, table, torch
+from recording import BAD, BATCH, SAMPLES, DataLoader, F, fit, loader, mlp, nn, ratio, recorded, table, torch
 
 STEP = BAD // BATCH
 
@@ -25,10 +25,6 @@ def test_a_non_finite_input_or_target(tmp_path, column, value):
 
 def log_of_target(out, y):
     return F.l1_loss(out, y.log())  # origin
-
-
-def ratio(out, y):
-    return ((out - y) / y).abs().mean()  # origin
 
 
 def angle(out, y):
